@@ -1,0 +1,80 @@
+"""The policies beside autocast, checkpointing, the compiler and torch.func."""
+
+import pytest
+import torch
+from torch.utils.checkpoint import checkpoint
+
+import tfgrad_torch as tg
+from tests.autodiff.helpers import leaf, plain
+
+pytestmark = pytest.mark.filterwarnings("error:.*could not be traced")
+
+
+def square_or_other(x, w):
+    return tg.cond(x > 0, lambda: x * x, lambda: (w * w).sin())
+
+
+def test_autocast_is_not_poisoned_by_a_trace():
+    layer, x = torch.nn.Linear(2, 2), torch.ones(1, 2)
+    with torch.autocast("cpu"):
+        skipped = tg.cond(True, lambda: x, lambda: layer(x))
+        taken = layer(x)
+    assert plain(tg.gradients(skipped, layer.bias)) == [[0, 0]]
+    assert plain(tg.gradients(taken, layer.bias)) == [[1, 1]]
+
+
+def test_activation_checkpointing():
+    x, w = leaf(3.0), leaf(1.0)
+    with tg.GradientTape() as tape:
+        y = checkpoint(lambda x: square_or_other(x, w) * x, x, use_reentrant=False)
+    assert plain(tg.gradients(y, [x, w])) == [27, 0]
+    assert plain(tape.gradient(y, [x, w])) == [27, 0]
+
+
+def test_inference_mode_runs_control_flow():
+    with torch.inference_mode():
+        x = torch.tensor(3.0)
+        result = tg.while_loop(lambda v: v < 50, lambda v: square_or_other(v, x), [x])
+    assert plain(result) == [81]
+
+
+def test_torch_func():
+    x, w = torch.tensor(3.0), torch.tensor(1.0)
+    assert plain(torch.func.grad(square_or_other, (0, 1))(x, w)) == (6, 0)
+    assert plain(torch.func.hessian(square_or_other)(x, w)) == 2
+
+    def cube(x):
+        return tg.while_loop(lambda v: True, lambda v: v * x, [x], maximum_iterations=2)[0]
+
+    assert plain(torch.vmap(torch.func.grad(cube))(torch.tensor([1.0, 2.0]))) == [3, 12]
+
+
+def test_a_vectorised_pass_keeps_its_graph():
+    x = leaf(3.0)
+    y = square_or_other(x, leaf(1.0))
+    seeds = torch.tensor([1.0, 2.0], dtype=torch.float64)
+    (rows,) = torch.autograd.grad(y * y, x, seeds, is_grads_batched=True, create_graph=True)
+    assert plain(tg.gradients(rows, x)) == [3 * 12 * 9]
+
+
+def test_a_compiled_step_breaks_its_graph_and_keeps_the_answers():
+    @torch.compile(backend="aot_eager")
+    def step(x, w, idle):
+        with tg.GradientTape() as tape:
+            y = 2 * square_or_other(x + 1, w)
+        return tg.gradients(y, [x, w, idle], create_graph=False), tape.gradient(y, [x, w, idle])
+
+    for _ in range(2):
+        assert plain(step(leaf(2.0), leaf(1.0), leaf(1.0))) == ([12, 0, None],) * 2
+
+
+def test_compiled_code_is_traced_without_running_its_kernels():
+    runs = []
+
+    def backend(graph, example_inputs):
+        return lambda *args: runs.append(graph) or graph(*args)
+
+    square, w = torch.compile(lambda t: t * t, backend=backend, fullgraph=True), leaf(3.0)
+    for pred, expected in [(True, 6), (False, 0), (True, 6)]:
+        assert plain(tg.gradients(tg.cond(pred, lambda: square(w), lambda: 1.0), w)) == [expected]
+    assert len(runs) == 2

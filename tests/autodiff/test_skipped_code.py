@@ -1,0 +1,215 @@
+"""Skipped code is traced: it reveals what it uses, and changes nothing."""
+
+import concurrent.futures
+import copy
+import warnings
+
+import pytest
+import torch
+from expecttest import assert_expected_inline
+from torch import nn
+
+import tfgrad_torch as tg
+from tests.autodiff.helpers import Times, leaf, plain
+
+pytestmark = pytest.mark.filterwarnings("error:.*could not be traced")
+
+SPARSE = torch.eye(2, dtype=torch.float64).to_sparse()
+
+
+def skip(branch):
+    return tg.cond(True, lambda: torch.tensor(1.0), branch)
+
+
+class Averager(nn.Module):
+    """Rebinds its state instead of changing it in place."""
+
+    def __init__(self):
+        super().__init__()
+        self.scale = nn.Parameter(torch.ones(4))
+        self.register_buffer("mean", torch.zeros(4))
+        self.register_buffer("count", torch.tensor(0))
+
+    def update(self, x):
+        self.count += 1
+        self.mean = 0.9 * self.mean + 0.1 * x.detach().mean((0, 1))
+        return x * self.scale
+
+    def forward(self, x):
+        self.last = 2 * x
+        return self.update(x)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: nn.Sequential(nn.Conv1d(3, 2, 2), nn.BatchNorm1d(2), nn.Dropout()),
+        lambda: nn.BatchNorm1d(3, momentum=None),
+        lambda: nn.LSTM(4, 2),
+        lambda: nn.TransformerEncoderLayer(4, 2, 4),
+        lambda: nn.utils.parametrizations.spectral_norm(nn.Linear(4, 4)),
+        Averager,
+    ],
+)
+def test_modules_get_zeros_and_keep_their_state(make):
+    module, x = make(), torch.randn(2, 3, 4)
+    state, names = copy.deepcopy(module.state_dict()), set(vars(module))
+    versions = [t._version for t in module.state_dict().values()]
+    random_state = torch.get_rng_state()
+
+    y = skip(lambda: module(x)[0].sum())
+
+    zeros = [torch.zeros_like(parameter) for parameter in module.parameters()]
+    torch.testing.assert_close(tg.gradients(y, module.parameters()), zeros, rtol=0, atol=0)
+    torch.testing.assert_close(module.state_dict(), state, rtol=0, atol=0)
+    assert [t._version for t in module.state_dict().values()] == versions
+    assert set(vars(module)) == names
+    assert torch.equal(torch.get_rng_state(), random_state)
+    assert module(x)[0].isfinite().all()
+
+
+def test_buffers_rebound_outside_forward_are_restored():
+    module = Averager()
+    mean, count = module.mean, module.count
+    skip(lambda: module.update(torch.ones(1, 1, 4)))
+    assert module.mean is mean
+    assert module.count is count
+    assert plain(count) == 0
+
+
+def test_in_place_ops_connect_but_change_nothing():
+    w, x, buffer = leaf(2.0), leaf(0.0), torch.zeros(2, dtype=torch.float64)
+    saved = x.exp()
+
+    def branch():
+        buffer[0] = w
+        saved.mul_(3)
+        w.data.zero_()
+        x.requires_grad_(False)
+        torch.ones((), dtype=w.dtype, out=w.detach())
+        return buffer
+
+    assert plain(tg.gradients(skip(branch), [w, x])) == [0, None]
+    assert plain([w, buffer, tg.gradients(saved, x)]) == [2, [0, 0], [1]]
+    assert not buffer.requires_grad
+
+
+def test_a_skipped_training_step_does_not_train():
+    w = leaf(2.0)
+    w.grad = torch.ones_like(w)
+    optimizer = torch.optim.Adam([w])
+
+    def step():
+        optimizer.zero_grad()
+        loss = Times.apply(w, w)
+        loss.backward()
+        optimizer.step()
+        return loss
+
+    assert plain(tg.gradients(skip(step), w)) == [0]
+    assert plain([w, w.grad]) == [2, 1]
+    assert not optimizer.state
+
+
+def test_custom_functions_connect_leaves_and_intermediates():
+    a, b, ignored = leaf(1.0), leaf(2.0), leaf(3.0)
+    hidden = 2 * b
+    y = skip(lambda: (Times.apply(ignored, ignored), Times.apply(a, hidden))[1])
+    assert plain(tg.gradients(y, [a, hidden, b, ignored])) == [0, 0, 0, None]
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda w: w[w > 0],
+        lambda w: w * (w + 1).sum().item(),
+        lambda w: w * w.tolist()[0],
+        lambda w: w[w.argmax()],
+        lambda w: w[w.argmax(), None],
+        lambda w: w[w.argmin() : w.argmax() + 1].sum(),
+        lambda w: w * torch.rand(2) * torch.tensor([1.0, 2.0]),
+        lambda w: w * SPARSE.shape[0],
+        lambda w: w * float(w.argmax() + 1),
+        lambda w: torch.view_as_complex(w),
+        lambda w: w.new_ones(2**20, 2**20) * w[0],
+    ],
+)
+def test_ops_that_can_be_traced(use):
+    w = leaf([1.0, 2.0])
+    assert plain(tg.gradients(skip(lambda: use(w)), w)) == [[0, 0]]
+
+
+def test_gradients_of_an_outer_loss_in_a_skipped_branch():
+    w, idle = leaf(2.0), leaf(1.0)
+    loss = w**3
+
+    def branch():
+        slope, unconnected = tg.gradients(loss, [w, idle])
+        assert unconnected is None
+        return 2 * slope
+
+    assert plain(tg.gradients(skip(branch), [w, idle])) == [0, None]
+
+
+def test_a_tape_in_a_skipped_branch_leaves_what_it_watches():
+    w, x = leaf(2.0), torch.tensor(3.0)
+
+    def branch():
+        with tg.GradientTape() as tape:
+            tape.watch(x)
+            y = w * x * x
+        return tape.gradient(y, x)
+
+    assert plain(tg.gradients(skip(branch), w)) == [0]
+    assert not x.requires_grad
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda w: lambda: w if w > 0 else -w,
+        lambda w: lambda: w * float(w.detach() + 1),
+        lambda w: lambda: w * w.detach().numpy(),
+        lambda w: lambda: w.expand(2) @ w.expand(3),
+        lambda w: lambda: SPARSE @ w.expand(2, 2),  # PyTorch has no shape rule for it.
+    ],
+)
+def test_untraceable_code_warns_once_and_is_left_out(make, capfd):
+    x, w = leaf(2.0), leaf(3.0)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        for _ in range(2):
+            y = tg.cond(True, lambda: x * x, make(w))
+            assert plain(tg.gradients(y, [x, w])) == [4, None]
+    assert [warning.filename for warning in caught] == [__file__]
+    assert capfd.readouterr().err == ""
+
+
+def test_a_lazy_module_is_not_initialised():
+    layer = nn.LazyLinear(2)
+    with pytest.warns(UserWarning) as caught:
+        skip(lambda: layer(torch.ones(3)))
+    assert_expected_inline(
+        str(caught[0].message),
+        """cond: false_fn was skipped and could not be traced (RuntimeError: it would initialise a lazy module; run that module once first). A tensor that only it uses gets None instead of a zero gradient. Make it run on tensors without data (cond instead of `if`), or pass unconnected_gradients='zero'.""",  # noqa: E501
+    )
+    assert layer.has_uninitialized_params()
+    assert layer(torch.ones(3)).isfinite().all()
+
+
+def test_an_escaped_tensor_fails_when_used():
+    w, escaped = leaf(2.0), []
+    skip(lambda: escaped.append(2 * w) or w)
+    with pytest.raises(AssertionError, match="FakeTensor"):
+        escaped[0] + w
+
+
+def test_threads_trace_side_by_side():
+    layer = nn.Linear(1, 1)
+
+    def work(pred):
+        y = tg.cond(pred, lambda: layer(torch.ones(1)), lambda: torch.ones(1))
+        return tg.gradients(y, layer.bias)[0].item()
+
+    with concurrent.futures.ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(work, [True, False] * 10)) == [1, 0] * 10

@@ -1,0 +1,54 @@
+"""Reads a recorded autograd graph."""
+
+from collections.abc import Callable, Iterable
+
+import torch
+from torch import Tensor
+from torch.autograd.graph import GradientEdge, Node, get_gradient_edge
+
+# A tensor's place in the graph: the node that made it, and which of its outputs it is.
+Edge = tuple[Node, int]
+# Says whether gradient stops at an edge.
+Barrier = Callable[[Edge], bool]
+
+
+def edge_of(source: Tensor | GradientEdge) -> Edge:
+    """The edge of a tensor that requires grad."""
+    if isinstance(source, GradientEdge):
+        return source.node, source.output_nr
+    if source.grad_fn is not None:
+        return source.grad_fn, source.output_nr
+    if source.layout == torch.strided:
+        return get_gradient_edge(source).node, 0
+    with torch.enable_grad():  # get_gradient_edge takes a view, which sparse tensors lack.
+        (edge,) = inputs_of(edge_of(source.clone())[0])
+    return edge
+
+
+def inputs_of(node: Node) -> list[Edge]:
+    return [(child, output) for child, output in node.next_functions if child is not None]
+
+
+def walk(roots: Iterable[Edge], barrier: Barrier | None = None) -> tuple[set[Edge], set[Edge]]:
+    """The edges that gradient from `roots` passes through, and those at which it stops."""
+    passed: set[Edge] = set()
+    stopped: set[Edge] = set()
+    entered: set[Node] = set()
+    pending = list(roots)
+    while pending:
+        edge = pending.pop()
+        if edge in passed:
+            continue
+        if barrier is not None and barrier(edge):
+            stopped.add(edge)
+            continue
+        passed.add(edge)
+        if edge[0] not in entered:
+            entered.add(edge[0])
+            pending += inputs_of(edge[0])
+    return passed, stopped
+
+
+def reached(roots: Iterable[Edge], barrier: Barrier | None = None) -> set[Edge]:
+    """The edges that get gradient from `roots`, whether or not they pass it on."""
+    return set.union(*walk(roots, barrier))

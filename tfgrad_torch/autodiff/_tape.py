@@ -1,0 +1,321 @@
+"""`GradientTape`.
+
+PyTorch does the recording. A tape notes which nodes were made while it was on, and lets
+gradient flow only through those.
+"""
+
+import contextlib
+import math
+import threading
+import warnings
+import weakref
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd.graph import GradientEdge
+
+from . import _arguments, _structure, _watching
+from ._backprop import Backprop, Place
+from ._graph import Edge, edge_of
+from ._jacobian import DEFAULT_ROWS_PER_PASS, jacobian_rows
+from ._scope import scope
+from ._torch_internals import never_compiled, next_node_number, node_number
+from ._unconnected import UnconnectedGradients, apply_policy, read_policy
+
+
+class _ThreadState(threading.local):
+    def __init__(self) -> None:
+        self.recording: list[GradientTape] = []
+
+
+_thread = _ThreadState()
+
+
+class GradientTape:
+    """Records the ops of a `with` block for differentiation, as `tf.GradientTape`.
+
+    It records on its own thread, even under `torch.no_grad()`, and never touches `.grad`. Ops
+    outside the block are constants to it. Nest tapes for higher orders.
+
+    Args:
+        persistent: Whether gradients may be asked for more than once.
+        watch_accessed_variables: Whether leaves that require grad count as watched.
+    """
+
+    def __init__(self, persistent: bool = False, watch_accessed_variables: bool = True) -> None:
+        self._persistent = persistent
+        self._watches_all = watch_accessed_variables
+        self._is_spent = False
+        # Leaves by id. Their edges outlast the block, where `requires_grad` may not.
+        self._watched: dict[int, tuple[Tensor, GradientEdge]] = {}
+        # The node numbers of each stretch of recording, as [first, end).
+        self._spans: list[tuple[int, float]] = []
+        # Tapes that recorded some of the same nodes.
+        self._companions: weakref.WeakSet[GradientTape] = weakref.WeakSet()
+        # Undoes what the open `with` block changed.
+        self._block: contextlib.ExitStack | None = None
+
+    @never_compiled
+    def __enter__(self) -> "GradientTape":
+        if self._block is not None:
+            raise ValueError(
+                "GradientTape: this tape is already open. Nest a second tape for higher orders."
+            )
+        if torch.is_inference_mode_enabled():
+            raise RuntimeError(
+                "GradientTape: nothing can be recorded under torch.inference_mode(). "
+                "Use torch.no_grad() instead."
+            )
+        self._block = block = contextlib.ExitStack()
+        block.enter_context(torch.enable_grad())
+        # Nodes that a backward pass made on a device's thread would have foreign numbers.
+        block.enter_context(torch.autograd.set_multithreading_enabled(False))
+        for tensor, _ in self._watched.values():
+            block.enter_context(_watching.borrowed(tensor))
+        self._is_spent = False
+        self._start()
+        block.callback(self._stop)
+        return self
+
+    @never_compiled
+    def __exit__(self, *exception: object) -> None:
+        block, self._block = self._block, None
+        if block is not None:
+            block.close()
+
+    @never_compiled
+    def watch(self, tensor: Any) -> None:
+        """Records what depends on `tensor`, or on each tensor of a nested structure.
+
+        A tensor that does not require grad does so until the block ends.
+        """
+        tensors, _ = _structure.flatten(tensor)
+        _arguments.check_sources("GradientTape.watch", "tensor", tensors)
+        for leaf in filter(_arguments.is_tensor, tensors):
+            if not _arguments.is_differentiable(leaf):
+                warnings.warn(
+                    f"GradientTape.watch: tensor is {_arguments.describe(leaf)}, which gets no "
+                    "gradient. Convert it to a floating dtype first.",
+                    stacklevel=_arguments.caller_level(),
+                )
+            elif leaf.is_inference():
+                raise ValueError(
+                    f"GradientTape.watch: tensor, {_arguments.describe(leaf)}, was made under "
+                    "torch.inference_mode() and cannot be recorded. Watch and use a .clone()."
+                )
+            elif leaf.is_leaf and id(leaf) not in self._watched:
+                if self._block is not None:
+                    self._block.enter_context(_watching.borrowed(leaf))
+                with _watching.borrowed(leaf):
+                    self._watched[id(leaf)] = leaf, GradientEdge(*edge_of(leaf))
+
+    @contextlib.contextmanager
+    def stop_recording(self) -> Iterator[None]:
+        """Leaves the ops of a `with` block off this tape. Other tapes go on recording."""
+        self._require_recording("stop_recording")
+        self._stop()
+        try:
+            with torch.set_grad_enabled(torch.is_grad_enabled() and bool(_thread.recording)):
+                yield
+        finally:
+            if not self._is_spent:
+                self._start()
+
+    def reset(self) -> None:
+        """Forgets all that was recorded and watched, and goes on recording."""
+        self._require_recording("reset")
+        self._stop()
+        self._forget()
+        self._start()
+
+    @never_compiled
+    def gradient(
+        self,
+        target: Any,
+        sources: Any,
+        output_gradients: Any = None,
+        unconnected_gradients: UnconnectedGradients | str = UnconnectedGradients.NONE,
+    ) -> Any:
+        """The gradient of the sum of `target`, in the structure of `sources`.
+
+        Args:
+            target: A tensor, or a nested structure of them.
+            sources: A tensor, or lists, tuples and dicts of them. Any other iterable, such as
+                `model.parameters()`, gives a list. A source that was not watched is unconnected.
+            output_gradients: The upstream gradient of each target; None stands for ones.
+            unconnected_gradients: Whether an unconnected source gets None or zeros.
+        """
+        op = "GradientTape.gradient"
+        policy = read_policy(op, unconnected_gradients)
+        targets, target_layout = _structure.flatten(target)
+        ys = [_arguments.as_tensor(op, "target", y) for y in targets]
+        given = [None] * len(ys)
+        if output_gradients is not None:
+            given = (
+                _structure.flatten_like(target_layout, output_gradients)
+                or (_structure.flatten(output_gradients)[0])
+            )
+        seeds = _arguments.make_seeds(op, "output_gradients", ys, given)
+        xs, layout = _structure.flatten(sources)
+        _arguments.check_sources(op, "sources", xs)
+
+        backprop, create_graph = self._play(op, ys, xs)
+        # Saved tensors are freed, as by `backward()`, unless someone else may need them.
+        retain_graph = (
+            self._persistent
+            or create_graph
+            or backprop.meets_barrier
+            or any(not tape._is_spent for tape in self._companions)
+        )
+        grads = backprop.run(seeds, create_graph=create_graph, retain_graph=retain_graph)
+        return layout.unflatten(apply_policy(policy, xs, grads))
+
+    @never_compiled
+    def jacobian(
+        self,
+        target: Tensor,
+        sources: Any,
+        unconnected_gradients: UnconnectedGradients | str = UnconnectedGradients.NONE,
+        parallel_iterations: int | None = None,
+        experimental_use_pfor: bool = True,
+    ) -> Any:
+        """Each source's Jacobian, of shape `target.shape + source.shape`, nested as `sources`.
+
+        `parallel_iterations` rows are computed at a time; `experimental_use_pfor=False` makes
+        that one.
+        """
+        op = "GradientTape.jacobian"
+        policy = read_policy(op, unconnected_gradients)
+        step = _rows_per_pass(op, parallel_iterations, experimental_use_pfor)
+        y = _single_tensor(op, "target", target)
+        xs, layout = _structure.flatten(sources)
+        _arguments.check_sources(op, "sources", xs)
+
+        backprop, create_graph = self._play(op, [y], xs)
+        jacobians: list[Tensor | None] = []
+        for x, rows in zip(xs, jacobian_rows(backprop, y, 0, step, create_graph), strict=True):
+            if rows is not None:
+                jacobians.append(rows.reshape(y.shape + x.shape))
+            elif policy is UnconnectedGradients.ZERO and _arguments.is_tensor(x):
+                jacobians.append(x.new_zeros(y.shape + x.shape))
+            else:
+                jacobians.append(None)
+        return layout.unflatten(jacobians)
+
+    @never_compiled
+    def batch_jacobian(
+        self,
+        target: Tensor,
+        source: Tensor,
+        unconnected_gradients: UnconnectedGradients | str = UnconnectedGradients.NONE,
+        parallel_iterations: int | None = None,
+        experimental_use_pfor: bool = True,
+    ) -> Tensor | None:
+        """The Jacobian of each `target[i]` with respect to `source[i]`, stacked.
+
+        The shape is `target.shape + source.shape[1:]`. `target[i]` must not depend on any other
+        row of `source`. The other arguments are those of `jacobian`.
+        """
+        op = "GradientTape.batch_jacobian"
+        policy = read_policy(op, unconnected_gradients)
+        step = _rows_per_pass(op, parallel_iterations, experimental_use_pfor)
+        y, x = _single_tensor(op, "target", target), _single_tensor(op, "source", source)
+        if y.ndim < 2 or x.ndim < 2 or y.shape[0] != x.shape[0]:
+            raise ValueError(
+                f"{op}: target and source need two or more axes and the same first size, got "
+                f"shapes {tuple(y.shape)} and {tuple(x.shape)}. Without a batch axis, use jacobian."
+            )
+
+        backprop, create_graph = self._play(op, [y], [x])
+        (rows,) = jacobian_rows(backprop, y, 1, step, create_graph)
+        shape = y.shape + x.shape[1:]
+        if rows is None:
+            return x.new_zeros(shape) if policy is UnconnectedGradients.ZERO else None
+        return rows.transpose(0, 1).reshape(shape)
+
+    def _play(self, op: str, ys: list[Tensor], xs: list[Any]) -> tuple[Backprop, bool]:
+        """Uses the tape once. Returns the pass, and whether it must itself be recorded."""
+        if self._is_spent:
+            raise RuntimeError(
+                f"{op}: this tape has already given its one set of gradients. "
+                "Make it with GradientTape(persistent=True) to ask again."
+            )
+        if not self._spans:
+            raise RuntimeError(
+                f"{op}: this tape has not recorded anything. Compute target inside `with tape:`."
+            )
+        spans = tuple(self._spans)
+        backprop = Backprop(
+            ys, xs, [self._place_of(x) for x in xs], lambda edge: _is_off_tape(edge, spans)
+        )
+        if not self._persistent:
+            self._stop()
+            self._forget()
+            self._is_spent = True
+        return backprop, torch.is_grad_enabled() and (bool(_thread.recording) or scope.is_recorded)
+
+    def _place_of(self, x: Any) -> Place:
+        if id(x) in self._watched:
+            return x if x.requires_grad and x.is_leaf else self._watched[id(x)][1]
+        if _arguments.is_handle(x) or not x.requires_grad or _watching.is_borrowed(x):
+            return None
+        return x if self._watches_all or not x.is_leaf else None
+
+    @never_compiled
+    def _start(self) -> None:
+        for tape in _thread.recording:
+            tape._companions.add(self)
+            self._companions.add(tape)
+        _thread.recording.append(self)
+        # A cast that autocast reused from off the tape would hide its weight.
+        torch.clear_autocast_cache()
+        self._spans.append((next_node_number(), math.inf))
+
+    @never_compiled
+    def _stop(self) -> None:
+        if self in _thread.recording:
+            _thread.recording.remove(self)
+            self._spans[-1] = self._spans[-1][0], next_node_number()
+            torch.clear_autocast_cache()
+
+    def _forget(self) -> None:
+        self._spans.clear()
+        self._watched.clear()
+
+    def _require_recording(self, method: str) -> None:
+        if self not in _thread.recording:
+            raise ValueError(
+                f"GradientTape.{method}: this tape is not recording. Call it inside `with tape:`."
+            )
+
+
+def _is_off_tape(edge: Edge, spans: tuple[tuple[int, float], ...]) -> bool:
+    node = edge[0]
+    number = node_number(node)
+    for first, end in spans:
+        if first <= number < end:
+            return False
+    # A leaf has nothing to hold back. A view's node is made anew when it is next looked at after
+    # its base changed in place, so that node's number says nothing.
+    return bool(node.next_functions) and node.name() != "AsStridedBackward0"
+
+
+def _single_tensor(op: str, name: str, value: Any) -> Tensor:
+    if not _arguments.is_tensor(value):
+        raise TypeError(
+            f"{op}: {name} must be one tensor, got {_arguments.describe(value)}. "
+            "For several, call it for each on a persistent tape."
+        )
+    return value
+
+
+def _rows_per_pass(op: str, parallel_iterations: int | None, vectorise: bool) -> int:
+    if parallel_iterations is None:
+        return DEFAULT_ROWS_PER_PASS if vectorise else 1
+    if not isinstance(parallel_iterations, int) or parallel_iterations < 1:
+        raise ValueError(
+            f"{op}: parallel_iterations must be None or a positive int, got {parallel_iterations!r}"
+        )
+    return parallel_iterations if vectorise else 1
