@@ -38,6 +38,25 @@ def test_inference_mode_runs_control_flow():
     assert plain(result) == [81]
 
 
+def test_an_existing_graph_is_differentiated_under_inference_mode():
+    x = leaf(3.0)
+    square = x * x
+    y = square * x
+    with torch.inference_mode():
+        assert plain(tg.gradients(y, x, stop_gradients=square, create_graph=False)) == [9]
+
+
+def test_torch_func_differentiates_gradients_and_tapes():
+    def slope_by_tape(x):
+        with tg.GradientTape() as tape:
+            y = x**3
+        return tape.gradient(y, x)
+
+    x = torch.tensor(2.0)
+    assert plain(torch.func.grad(slope_by_tape)(x)) == 12
+    assert plain(torch.func.grad(lambda x: tg.gradients(x**3, x)[0])(x)) == 12
+
+
 def test_torch_func():
     x, w = torch.tensor(3.0), torch.tensor(1.0)
     assert plain(torch.func.grad(square_or_other, (0, 1))(x, w)) == (6, 0)

@@ -68,6 +68,16 @@ def test_modules_get_zeros_and_keep_their_state(make):
     assert module(x)[0].isfinite().all()
 
 
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script")
+def test_torchscript_modules():
+    module = torch.jit.script(nn.Sequential(nn.Linear(2, 1), nn.BatchNorm1d(1)))
+    state = copy.deepcopy(module.state_dict())
+    y = skip(lambda: module(torch.ones(3, 2)))
+    assert plain(tg.gradients(y, module.parameters())) == [[[0, 0]], [0], [0], [0]]
+    torch.testing.assert_close(module.state_dict(), state, rtol=0, atol=0)
+    assert module(torch.ones(3, 2)).isfinite().all()
+
+
 def test_buffers_rebound_outside_forward_are_restored():
     module = Averager()
     mean, count = module.mean, module.count

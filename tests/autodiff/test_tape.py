@@ -73,6 +73,20 @@ def test_ops_outside_the_block_are_constants():
     assert plain(tape.gradient(z, x)) == 18
 
 
+def test_stale_state_from_an_earlier_step_gets_advice():
+    w = leaf(2.0)
+
+    def step(state):
+        with tg.GradientTape() as tape:
+            state = state * w
+        return state, tape.gradient(state, w)
+
+    state, _ = step(torch.tensor(3.0))
+    with pytest.raises(RuntimeError, match=r"Cut it with stop_gradient\(t\)"):
+        step(state)
+    assert plain(step(tg.stop_gradient(state))) == (12, 6)
+
+
 def test_a_view_whose_base_changed_in_place_stays_on_the_tape():
     x = leaf([1.0, 2.0])
     with tg.GradientTape() as tape:

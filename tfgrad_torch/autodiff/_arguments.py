@@ -72,14 +72,18 @@ def as_tensor(op: str, name: str, value: Any, dtype: torch.dtype | None = None) 
     raise TypeError(f"{op}: {name} must be a tensor, an array or a number, got {describe(value)}")
 
 
-def check_sources(op: str, name: str, sources: Sequence[object]) -> None:
+def check_source(op: str, name: str, source: object) -> None:
     """Refuses what cannot be a node of a graph, since it is found there by identity."""
+    if not isinstance(source, (Tensor, torch.ScriptObject)):
+        raise TypeError(
+            f"{op}: {name} must be a tensor, got {describe(source)}. "
+            "Pass the very tensors that the computation used."
+        )
+
+
+def check_sources(op: str, name: str, sources: Sequence[object]) -> None:
     for index, source in enumerate(sources):
-        if not isinstance(source, (Tensor, torch.ScriptObject)):
-            raise TypeError(
-                f"{op}: {name}[{index}] must be a tensor, got {describe(source)}. "
-                "Pass the very tensors that the computation used."
-            )
+        check_source(op, f"{name}[{index}]", source)
 
 
 def make_seeds(op: str, name: str, ys: Sequence[Tensor], given: Sequence[Any]) -> list[Tensor]:

@@ -55,10 +55,14 @@ class Backprop:
         grads: list[Tensor | None] = [None] * len(self._xs)
         if self._roots and self._places:
             found = self._run_engine(seeds, create_graph, retain_graph, bool(batch))
+            missing = []
             for index, grad in zip(self._places, found, strict=True):
                 grads[index] = grad
-            with torch.set_grad_enabled(create_graph):
-                self._fill_connected(grads, batch)
+                if grad is None:
+                    missing.append(index)
+            if missing:
+                with torch.set_grad_enabled(create_graph):
+                    self._fill_connected(grads, missing, batch)
         if len(self._roots) < len(self._ys) or len(self._places) < len(self._xs):
             with torch.set_grad_enabled(create_graph):
                 self._add_identities(grads, seeds)
@@ -89,11 +93,10 @@ class Backprop:
                 is_grads_batched=batched,
             )
 
-    def _fill_connected(self, grads: list[Tensor | None], batch: tuple[int, ...]) -> None:
+    def _fill_connected(
+        self, grads: list[Tensor | None], missing: list[int], batch: tuple[int, ...]
+    ) -> None:
         """Gives zeros to what `cond` or `while_loop` connects but sends no gradient to."""
-        missing = [index for index in self._places if grads[index] is None]
-        if not missing:
-            return
         connected = behind_junctions(map(edge_of, self._roots), self._barrier)
         for index in missing:
             if connected and edge_of(self._places[index]) in connected:

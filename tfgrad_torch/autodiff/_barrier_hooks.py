@@ -4,15 +4,20 @@ import contextlib
 import functools
 from collections.abc import Iterator, Sequence
 
-import torch
 from torch import Tensor
 from torch.autograd.graph import Node
 from torch.utils.hooks import RemovableHandle
 
-from ._graph import Edge, edge_of, inputs_of
+from ._graph import Edge, always_recording, edge_of, inputs_of
 from ._torch_internals import backward_pass_id
 
 _Grads = tuple[Tensor | None, ...]
+
+_ADVICE = (
+    "This may come from the history of a tensor that was held constant: one in stop_gradients, "
+    "a loop variable, or one computed off the tape, such as state from an earlier step. PyTorch "
+    "still visits that history. Cut it with stop_gradient(t) before you use t."
+)
 
 
 @contextlib.contextmanager
@@ -22,12 +27,16 @@ def stopping(ys: Sequence[Tensor], passed: set[Edge], stopped: set[Edge]) -> Ite
     `passed` holds the edges that it flows through. Other passes, on other threads or nested in
     this one, see the whole graph.
     """
-    with torch.enable_grad():
+    with always_recording():
         roots = [y.clone() for y in ys]
     hooks = _Hooks(live={node for node, _ in passed})
     try:
         hooks.install([edge_of(root)[0] for root in roots], stopped)
         yield roots
+    except RuntimeError as error:
+        if hooks.went_behind:
+            error.args = (f"{error}\n{_ADVICE}",)
+        raise
     finally:
         hooks.remove()
 
@@ -38,6 +47,7 @@ class _Hooks:
         self._muted: set[Node] = set()
         self._handles: list[RemovableHandle] = []
         self._pass_id: int | None = None
+        self.went_behind = False
 
     def install(self, roots: list[Node], stopped: set[Edge]) -> None:
         # No other pass can run the roots, and ours runs one of them first.
@@ -56,6 +66,7 @@ class _Hooks:
     def _drop(self, output: int, upstream: _Grads) -> _Grads | None:
         if backward_pass_id() != self._pass_id:
             return None
+        self.went_behind = True
         return (*upstream[:output], None, *upstream[output + 1 :])
 
     def _mute(self, node: Node) -> None:

@@ -58,11 +58,11 @@ def gradients(
         for index, y in enumerate(_arguments.as_list(ys))
     ]
     sources = _arguments.as_list(xs)
-    _arguments.check_sources("gradients", "xs", sources)
     given = [None] * len(targets) if grad_ys is None else _arguments.as_list(grad_ys)
     seeds = _arguments.make_seeds("gradients", "grad_ys", targets, given)
     _check_complex_seeds(targets, given, sources)
     _check_grad_mode(targets, sources)
+    # The usual case is settled inline, since a model may have thousands of parameters.
     places = [
         x if type(x) in _PLAIN_TYPES and x.requires_grad else _place_of(index, x, targets)
         for index, x in enumerate(sources)
@@ -77,6 +77,7 @@ def stop_gradient(input: Any, name: str | None = None) -> Tensor:
 
 
 def _place_of(index: int, x: Any, ys: Sequence[Tensor]) -> Tensor | None:
+    _arguments.check_source("gradients", f"xs[{index}]", x)
     if _arguments.is_handle(x) or not _arguments.is_differentiable(x):
         return None
     if x.requires_grad:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 
 import torch
 from torch import Tensor
-from torch.autograd.graph import GradientEdge, Node, get_gradient_edge
+from torch.autograd.graph import GradientEdge, Node
 
 # A tensor's place in the graph: the node that made it, and which of its outputs it is.
 Edge = tuple[Node, int]
@@ -18,11 +18,16 @@ def edge_of(source: Tensor | GradientEdge) -> Edge:
         return source.node, source.output_nr
     if source.grad_fn is not None:
         return source.grad_fn, source.output_nr
-    if source.layout == torch.strided:
-        return get_gradient_edge(source).node, 0
-    with torch.enable_grad():  # get_gradient_edge takes a view, which sparse tensors lack.
-        (edge,) = inputs_of(edge_of(source.clone())[0])
+    # A leaf's node shows only as the input of another. Sparse tensors have no views.
+    with always_recording():
+        alias = source.view_as(source) if source.layout == torch.strided else source.clone()
+    (edge,) = inputs_of(edge_of(alias)[0])
     return edge
+
+
+def always_recording() -> torch.inference_mode:
+    """Turns grad mode on, even under `torch.inference_mode()`."""
+    return torch.inference_mode(False)
 
 
 def inputs_of(node: Node) -> list[Edge]:

@@ -21,7 +21,12 @@ from ._backprop import Backprop, Place
 from ._graph import Edge, edge_of
 from ._jacobian import DEFAULT_ROWS_PER_PASS, jacobian_rows
 from ._scope import scope
-from ._torch_internals import never_compiled, next_node_number, node_number
+from ._torch_internals import (
+    func_transform_is_active,
+    never_compiled,
+    next_node_number,
+    node_number,
+)
 from ._unconnected import UnconnectedGradients, apply_policy, read_policy
 
 
@@ -254,7 +259,8 @@ class GradientTape:
             self._stop()
             self._forget()
             self._is_spent = True
-        return backprop, torch.is_grad_enabled() and (bool(_thread.recording) or scope.is_recorded)
+        is_nested = bool(_thread.recording) or scope.is_recorded or func_transform_is_active()
+        return backprop, is_nested and torch.is_grad_enabled()
 
     def _place_of(self, x: Any) -> Place:
         if id(x) in self._watched:

@@ -69,9 +69,11 @@ def was_changed_in_place(tensor: Tensor) -> bool:
     return tensor._version > 0
 
 
-def module_tables(module: torch.nn.Module) -> tuple[dict[str, Any], ...]:
+def module_tables(module: torch.nn.Module) -> list[dict[str, Any]]:
     """The dictionaries that an assignment to an attribute of `module` can land in."""
-    return vars(module), module._parameters, module._buffers, module._modules
+    tables = vars(module), module._parameters, module._buffers, module._modules
+    # A TorchScript module keeps its state in C++.
+    return [table for table in tables if isinstance(table, dict)]
 
 
 def never_compiled(function: Callable[_P, _R]) -> Callable[_P, _R]:
