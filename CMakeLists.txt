@@ -1,0 +1,64 @@
+# Builds libtfgrad.so against libtorch's stable ABI, so that one build loads on every torch >= 2.11.
+cmake_minimum_required(VERSION 3.24)
+
+project(tfgrad LANGUAGES NONE)
+include(CheckLanguage)
+check_language(CXX)
+if(NOT CMAKE_CXX_COMPILER)
+  unset(CMAKE_CXX_COMPILER CACHE)
+  message(FATAL_ERROR
+    "tfgrad_torch needs a C++20 compiler, and found none that works. Install g++ 10 or later "
+    "(on Debian and Ubuntu: apt install g++), or set CXX to your compiler.")
+endif()
+enable_language(CXX)
+
+set(TORCH_ROOT "" CACHE PATH "The folder of the torch package")
+set(TFGRAD_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+# find_package(Torch) would demand a CUDA toolkit from anyone who has a CUDA build of PyTorch.
+find_library(TORCH_CPU torch_cpu PATHS "${TORCH_ROOT}/lib" NO_DEFAULT_PATH NO_CACHE)
+if(NOT TORCH_CPU OR NOT EXISTS "${TORCH_ROOT}/include/torch/csrc/stable/tensor.h")
+  message(FATAL_ERROR
+    "No libtorch with the stable ABI under TORCH_ROOT='${TORCH_ROOT}'. "
+    "Run `pip install 'torch>=2.11'`, then build with `pip install .`.")
+endif()
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_SHARED_MODULE_SUFFIX .so)
+# Importing torch has loaded libtorch already, wherever it is installed.
+set(CMAKE_SKIP_RPATH ON)
+
+add_library(tfgrad_options INTERFACE)
+target_include_directories(tfgrad_options INTERFACE csrc)
+target_include_directories(tfgrad_options SYSTEM INTERFACE "${TORCH_ROOT}/include")
+target_compile_definitions(tfgrad_options INTERFACE TORCH_TARGET_VERSION=0x020b000000000000)
+target_link_libraries(tfgrad_options INTERFACE "${TORCH_CPU}")
+# No traps, so that both sides of a select may be computed. No fused multiply-adds, so that every
+# instruction set rounds alike. Never -ffast-math: NaN and infinity are the point of these ops.
+target_compile_options(tfgrad_options INTERFACE
+  "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-fno-trapping-math;-fno-math-errno;-ffp-contract=off>")
+if(TFGRAD_SANITIZE)
+  target_compile_options(tfgrad_options INTERFACE
+    "$<$<COMPILE_LANGUAGE:CXX>:-O1;-g1;-fsanitize=${TFGRAD_SANITIZE};-fno-sanitize-recover=all>")
+  target_link_options(tfgrad_options INTERFACE -fsanitize=${TFGRAD_SANITIZE})
+else()
+  target_compile_options(tfgrad_options INTERFACE -O3)
+endif()
+
+add_library(tfgrad_core OBJECT csrc/core/calls.cpp csrc/core/checks.cpp csrc/core/tensor.cpp)
+target_link_libraries(tfgrad_core PUBLIC tfgrad_options)
+
+add_library(tfgrad MODULE
+  csrc/cpu/gather.cpp
+  csrc/cpu/isa.cpp
+  csrc/cpu/partition.cpp
+  csrc/cpu/pointwise.cpp
+  csrc/cpu/segment_sorted.cpp
+  csrc/cpu/segment_unsorted.cpp
+  csrc/cpu/stitch.cpp
+  csrc/cpu/streams.cpp)
+target_link_libraries(tfgrad PRIVATE tfgrad_core)

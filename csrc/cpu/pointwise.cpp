@@ -1,0 +1,149 @@
+// The loops of the pointwise ops. Only the innermost ones are compiled for each functor.
+#include "functors/pointwise.h"
+
+#include "cpu/pointwise_plan.h"
+
+namespace tfgrad::cpu {
+namespace {
+
+template <class T>
+using ValueLoop = void (*)(const T* x, const T* y, T* out, int64_t count);
+template <class T>
+using GradientLoop = void (*)(const T* g, const T* x, const T* y, T* dx, T* dy, int64_t count);
+
+template <class F, class T>
+void value_loop(const T* x, const T* y, T* out, int64_t count) {
+  vectorised<T>([=] {
+    TFGRAD_SIMD
+    for (int64_t i = 0; i < count; ++i) out[i] = F::value(x[i], y[i]);
+  });
+}
+
+template <class F, bool kNeedX, bool kNeedY, class T>
+void gradient_loop(const T* g, const T* x, const T* y, T* dx, T* dy, int64_t count) {
+  vectorised<T>([=] {
+    TFGRAD_SIMD
+    for (int64_t i = 0; i < count; ++i) {
+      const T gi = g[i], xi = conj(x[i]), yi = conj(y[i]);
+      if constexpr (kNeedX) dx[i] = F::dx(gi, xi, yi);
+      if constexpr (kNeedY) dy[i] = F::dy(gi, xi, yi);
+    }
+  });
+}
+
+template <class T>
+void run_forward(const PointwiseCall& call, const Tensor& x, const Tensor& y, const Tensor& out,
+                 ValueLoop<T> loop) {
+  const Source<T> x_source(x, call.layout_of(x)), y_source(y, call.layout_of(y));
+  const Sink<T> sink(out);
+  parallel_ranges(ceil_div(call.numel, kTile), kTile, [&](Range tiles) {
+    Reader<T> xs(x_source), ys(y_source);
+    Writer<T> outs(sink, call.numel);
+    for (int64_t at = tiles.begin * kTile; at < tiles.end * kTile; at += kTile) {
+      const int64_t count = std::min(kTile, call.numel - at);
+      outs.write(at, count,
+                 [&](T* to) { loop(xs.read(at, count), ys.read(at, count), to, count); });
+    }
+  });
+}
+
+template <class T>
+void run_backward(const PointwiseCall& call, const Tensor& g, const Tensor& x, const Tensor& y,
+                  const Tensor (&results)[2], GradientLoop<T> loop) {
+  std::vector<const Tensor*> summed;
+  for (const Tensor& result : results) {
+    if (result.defined() && result.numel() != call.numel) summed.push_back(&result);
+  }
+  const Slices slices(call, summed);
+  std::optional<Gradient<T>> gradients[2];
+  for (int k : {0, 1}) {
+    if (results[k].defined()) gradients[k].emplace(call, slices, results[k]);
+  }
+  const Source<T> g_source(g, call.layout_of(g));
+  const Source<T> x_source(x, call.layout_of(x)), y_source(y, call.layout_of(y));
+
+  parallel_ranges(slices.count(), call.numel / slices.count(), [&](Range mine) {
+    Reader<T> gs(g_source), xs(x_source), ys(y_source);
+    alignas(64) T buffers[2][kTile];
+    for (int64_t slice = mine.begin; slice < mine.end; ++slice) {
+      slices.for_each_range(slice, [&](Range range) {
+        for (int64_t at = range.begin; at < range.end; at += kTile) {
+          const int64_t count = std::min(kTile, range.end - at);
+          T* tiles[2] = {};
+          for (int k : {0, 1}) {
+            if (gradients[k]) tiles[k] = gradients[k]->open(at, buffers[k]);
+          }
+          loop(gs.read(at, count), xs.read(at, count), ys.read(at, count), tiles[0], tiles[1],
+               count);
+          for (int k : {0, 1}) {
+            if (gradients[k]) gradients[k]->close(slice, at, count, tiles[k]);
+          }
+        }
+      });
+    }
+  });
+  for (const auto& gradient : gradients) {
+    if (gradient) gradient->finish();
+  }
+}
+
+template <template <class...> class Functor>
+PointwiseCall check(const char* op, const Tensor& x, const Tensor& y, const Tensor* grad) {
+  return {op,   Functor<float>::kXName,     x, Functor<float>::kYName, y,
+          grad, kPointwiseFamilies<Functor>};
+}
+
+template <const char* kOp, template <class...> class Functor>
+Tensor forward(Tensor x, Tensor y) {
+  PointwiseCall call = check<Functor>(kOp, x, y, nullptr);
+  const Tensor out = call.empty_result();
+  if (call.numel == 0) return out;
+  call.follow(out);
+  dispatch<kPointwiseFamilies<Functor>>(x.scalar_type(), [&](auto type) {
+    using S = typename decltype(type)::type;
+    run_forward<Wide<S>>(call, x, y, out, value_loop<Functor<S>>);
+  });
+  return out;
+}
+
+template <const char* kOp, template <class...> class Functor>
+std::tuple<Tensor, Tensor> backward(Tensor grad, Tensor x, Tensor y, bool need_x, bool need_y) {
+  PointwiseCall call = check<Functor>(kOp, x, y, &grad);
+  Tensor results[2] = {need_x ? call.empty_gradient(x) : Tensor(),
+                       need_y ? call.empty_gradient(y) : Tensor()};
+  if (call.numel == 0) {
+    for (Tensor& result : results) {
+      if (result.defined()) torch::stable::zero_(result);
+    }
+  } else if (need_x || need_y) {
+    const bool x_leads = need_x && !call.is_broadcast(x), y_leads = need_y && !call.is_broadcast(y);
+    call.follow(x_leads                 ? results[0]
+                : y_leads               ? results[1]
+                : !call.is_broadcast(x) ? x
+                : !call.is_broadcast(y) ? y
+                                        : grad);
+    dispatch<kPointwiseFamilies<Functor>>(x.scalar_type(), [&](auto type) {
+      using S = typename decltype(type)::type;
+      using T = Wide<S>;
+      run_backward<T>(call, grad, x, y, results,
+                      !need_y   ? gradient_loop<Functor<S>, true, false, T>
+                      : !need_x ? gradient_loop<Functor<S>, false, true, T>
+                                : gradient_loop<Functor<S>, true, true, T>);
+    });
+  }
+  return {results[0], results[1]};
+}
+
+}  // namespace
+
+STABLE_TORCH_LIBRARY_IMPL(tfgrad, CPU, m) {
+#define TFGRAD_REGISTER(name, Functor)                                      \
+  {                                                                         \
+    static constexpr char kOp[] = #name, kBackwardOp[] = #name "_backward"; \
+    m.impl(kOp, boxed<forward<kOp, functors::Functor>>);                    \
+    m.impl(kBackwardOp, boxed<backward<kBackwardOp, functors::Functor>>);   \
+  }
+  TFGRAD_POINTWISE_OPS(TFGRAD_REGISTER)
+}
+
+}  // namespace tfgrad::cpu

@@ -1,0 +1,175 @@
+// dynamic_stitch and its backward pass. Rows are moved as bytes, so one loop serves every dtype.
+#include <mutex>
+
+#include "cpu/stitch_order.h"
+
+namespace tfgrad::cpu {
+namespace {
+
+// The largest index, or -1. Raises if one is negative, or not below a given size.
+int64_t checked_largest(const std::vector<Ids>& parts, const RowsCall& call,
+                        std::optional<int64_t> size) {
+  RowsCall by_index = call;
+  by_index.width = 1;
+  std::mutex mutex;
+  uint64_t largest = 0;  // Unsigned, so that a negative index is larger than any other.
+  for_each_stretch(parts, by_index, [&](size_t m, Range positions, int64_t) {
+    uint64_t mine = 0;
+    parts[m].visit([&](const auto* ids) {
+      for (int64_t i = positions.begin; i < positions.end; ++i)
+        mine = std::max<uint64_t>(mine, ids[i]);
+    });
+    const std::lock_guard lock(mutex);
+    largest = std::max(largest, mine);
+  });
+  if (call.count == 0) return -1;
+  if (largest > INT64_MAX || (size && static_cast<int64_t>(largest) >= *size)) {
+    for (size_t m = 0; m < parts.size(); ++m)
+      parts[m].check_range(call.op, Name("indices", m), 0, size);
+  }
+  return largest;
+}
+
+bool stitch_sorted(const std::vector<Ids>& parts, const std::vector<ByteRows>& data,
+                   const RowsCall& call, const Tensor& result) {
+  char* const out = static_cast<char*>(result.mutable_data_ptr());
+  return with_row_bytes(call.row_bytes(), [&](auto bytes) {
+    const auto mover = [&](int64_t m) {
+      return [out, bytes, from = data[m].data, stride = data[m].stride](int64_t i, int64_t index) {
+        std::memcpy(out + index * bytes, from + i * stride, bytes);
+      };
+    };
+    return Sweep::run(parts, result.size(0), call, mover, [&](const Sweep::Block& block) {
+      if (block.written_rows == block.rows.size()) return;
+      const uint8_t* written = block.written.data();
+      char* const first = out + block.rows.begin * bytes;
+      for (int64_t r = 0, rows = block.rows.size(); r < rows; ++r) {
+        keep_row_if(written[r], first + r * bytes, bytes);
+      }
+    });
+  });
+}
+
+void stitch_any(const std::vector<Ids>& parts, const std::vector<ByteRows>& data,
+                const RowsCall& call, const Tensor& result) {
+  const int64_t size = result.size(0), row_bytes = call.row_bytes();
+  char* const out = static_cast<char*>(result.mutable_data_ptr());
+  const Survivors survivors(parts, size, call);
+  parallel_ranges(ceil_div(size, 64), 64 * call.width, [&](Range groups) {
+    for (int64_t group = groups.begin; group < groups.end; ++group) {
+      if (survivors.writes_all_of_group(group)) continue;
+      std::memset(out + group * 64 * row_bytes, 0,
+                  std::min<int64_t>(64, size - group * 64) * row_bytes);
+    }
+  });
+  with_row_bytes(row_bytes, [&](auto bytes) {
+    for_each_stretch(parts, call, [&](size_t m, Range positions, int64_t before) {
+      parts[m].visit([&](const auto* ids) {
+        for_each_flagged(
+            survivors.survives() + before, positions,
+            [out, bytes, ids, from = data[m].data, stride = data[m].stride](int64_t i) {
+              std::memcpy(out + ids[i] * bytes, from + i * stride, bytes);
+            });
+      });
+    });
+  });
+}
+
+Tensor dynamic_stitch(std::vector<Tensor> indices, std::vector<Tensor> tensors,
+                      std::optional<int64_t> size, bool /*feed_overwritten*/) {
+  const RowsCall call = check_stitch(indices, tensors, size);
+  const std::vector<Ids> parts(indices.begin(), indices.end());
+  std::vector<ByteRows> data;
+  for (size_t m = 0; m < parts.size(); ++m) data.emplace_back(tensors[m], indices[m].dim());
+  const auto allocate = [&](int64_t largest) {
+    return size ? call.empty_rows(*size, "size is", *size)
+                : call.empty_rows(rows_to_hold(largest), "indices holds", largest);
+  };
+
+  if (Sweep::looks_sorted(parts)) {
+    int64_t largest = -1;
+    for (const Ids& ids : parts)
+      largest = std::max(largest, ids.size() > 0 ? ids[ids.size() - 1] : -1);
+    const Tensor out = allocate(largest);
+    if (out.numel() > 0 && stitch_sorted(parts, data, call, out)) return out;
+  }
+  const Tensor out = allocate(checked_largest(parts, call, size));
+  if (out.numel() > 0) stitch_any(parts, data, call, out);
+  return out;
+}
+
+// `results` holds null for each part whose gradient is not wanted.
+bool unstitch_sorted(const std::vector<Ids>& parts, const ByteRows& grad, int64_t size,
+                     const RowsCall& call, const std::vector<char*>& results,
+                     bool feed_overwritten) {
+  return with_row_bytes(call.row_bytes(), [&](auto bytes) {
+    const auto mover = [&](int64_t m) {
+      return [to = results[m], bytes, from = grad.data, stride = grad.stride](int64_t i,
+                                                                              int64_t index) {
+        if (to != nullptr) std::memcpy(to + i * bytes, from + index * stride, bytes);
+      };
+    };
+    return Sweep::run(parts, size, call, mover, [&](Sweep::Block& block) {
+      if (feed_overwritten || block.writes == block.written_rows) return;
+      // Backwards, the first write to a row takes its mark, and the rest find it gone.
+      for (size_t m = parts.size(); m-- > 0;) {
+        parts[m].visit([bytes, to = results[m], stretch = block.stretches[m],
+                        first = block.rows.begin, written = block.written.data()](const auto* ids) {
+          for (int64_t i = stretch.end; i-- > stretch.begin;) {
+            const bool survives = std::exchange(written[ids[i] - first], 0);
+            if (to != nullptr) keep_row_if(survives, to + i * bytes, bytes);
+          }
+        });
+      }
+    });
+  });
+}
+
+void unstitch_any(const std::vector<Ids>& parts, const ByteRows& grad, int64_t size,
+                  const RowsCall& call, const std::vector<char*>& results, bool feed_overwritten) {
+  std::optional<Survivors> survivors;
+  if (!feed_overwritten) survivors.emplace(parts, size, call);
+  with_row_bytes(call.row_bytes(), [&](auto bytes) {
+    for_each_stretch(parts, call, [&](size_t m, Range positions, int64_t before) {
+      if (results[m] == nullptr) return;
+      const uint8_t* survives = survivors ? survivors->survives() + before : nullptr;
+      parts[m].visit([=, to = results[m], from = grad.data, stride = grad.stride](const auto* ids) {
+        for (int64_t i = positions.begin; i < positions.end; ++i) {
+          copy_row_if(survives == nullptr || survives[i], to + i * bytes, from + ids[i] * stride,
+                      bytes);
+        }
+      });
+    });
+  });
+}
+
+std::vector<Tensor> dynamic_stitch_backward(Tensor grad, std::vector<Tensor> indices,
+                                            std::vector<int64_t> wanted, bool feed_overwritten) {
+  const RowsCall call = check_stitch_backward(grad, indices, wanted);
+  std::vector<Tensor> gradients;
+  std::vector<char*> results(indices.size(), nullptr);
+  for (const int64_t m : wanted) {
+    gradients.push_back(empty_gathered(call, indices[m]));
+    results[m] = static_cast<char*>(gradients.back().mutable_data_ptr());
+  }
+  if (call.count == 0 || call.width == 0) return gradients;
+
+  const std::vector<Ids> parts(indices.begin(), indices.end());
+  const ByteRows rows(grad, 1);
+  const int64_t size = grad.size(0);
+  if (size == 0 || !Sweep::looks_sorted(parts) ||
+      !unstitch_sorted(parts, rows, size, call, results, feed_overwritten)) {
+    checked_largest(parts, call, size);
+    unstitch_any(parts, rows, size, call, results, feed_overwritten);
+  }
+  return gradients;
+}
+
+}  // namespace
+
+STABLE_TORCH_LIBRARY_IMPL(tfgrad, CPU, m) {
+  m.impl("dynamic_stitch", boxed<dynamic_stitch>);
+  m.impl("dynamic_stitch_backward", boxed<dynamic_stitch_backward>);
+}
+
+}  // namespace tfgrad::cpu
