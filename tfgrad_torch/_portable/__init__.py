@@ -1,0 +1,1 @@
+"""Each native kernel again in plain PyTorch, for the devices that have no native one."""

@@ -1,0 +1,198 @@
+"""Pointwise ops that give 0 where their plain form would give NaN, and `nextafter`."""
+
+import torch
+from torch import Tensor
+
+from .._binding import bind
+from .._convert import TensorLike, as_operands, as_tensor
+from .._dtypes import FLOATS, INEXACT, NUMBERS, for_true_division
+from .._portable import pointwise as portable
+from .._releases import DEFAULT, Rules
+from .pointwise import NativePointwise
+
+
+def _nonzero(x: Tensor) -> Tensor:
+    """1 where x is not 0, else 0; a constant to autograd."""
+    return (x != 0).to(x.dtype)
+
+
+@bind("div_no_nan")
+class DivNoNan(NativePointwise):
+    """x / y, and 0 where y is 0."""
+
+    value = staticmethod(portable.div_no_nan)
+
+    @staticmethod
+    def dx(g: Tensor, x: Tensor, y: Tensor) -> Tensor:
+        return div_no_nan(g, y)
+
+    @staticmethod
+    def dy(g: Tensor, x: Tensor, y: Tensor) -> Tensor:
+        # Two divisions, since y * y can underflow to 0 where y is not 0.
+        return g * div_no_nan(div_no_nan(-x, y), y)
+
+
+@bind("mul_no_nan")
+class MulNoNan(NativePointwise):
+    """x·y, and 0 where y is 0."""
+
+    value = staticmethod(portable.mul_no_nan)
+
+    @staticmethod
+    def dx(g: Tensor, x: Tensor, y: Tensor) -> Tensor:
+        return mul_no_nan(g, y)
+
+    @staticmethod
+    def dy(g: Tensor, x: Tensor, y: Tensor) -> Tensor:
+        return mul_no_nan(x, g)
+
+
+@bind("xlogy")
+class Xlogy(NativePointwise):
+    """x·log(y), and 0 where x is 0."""
+
+    value = staticmethod(portable.xlogy)
+
+    @staticmethod
+    def dx(g: Tensor, x: Tensor, y: Tensor) -> Tensor:
+        return xlogy(_nonzero(x), y) * g
+
+    @staticmethod
+    def dy(g: Tensor, x: Tensor, y: Tensor) -> Tensor:
+        return xdivy(x, y) * g
+
+
+@bind("xlogy_unguarded_dx")
+class XlogyUnguardedDx(Xlogy):
+    """`Xlogy` whose dx is log(y)·g at x = 0 too."""
+
+    @staticmethod
+    def dx(g: Tensor, x: Tensor, y: Tensor) -> Tensor:
+        return y.log() * g
+
+
+@bind("xlog1py")
+class Xlog1py(NativePointwise):
+    """x·log(1 + y), and 0 where x is 0."""
+
+    value = staticmethod(portable.xlog1py)
+
+    @staticmethod
+    def dx(g: Tensor, x: Tensor, y: Tensor) -> Tensor:
+        return xlog1py(_nonzero(x), y) * g
+
+    @staticmethod
+    def dy(g: Tensor, x: Tensor, y: Tensor) -> Tensor:
+        return xdivy(x, 1 + y) * g
+
+
+@bind("xlog1py_unguarded_dx")
+class Xlog1pyUnguardedDx(Xlog1py):
+    """`Xlog1py` whose dx is log(1 + y)·g at x = 0 too."""
+
+    @staticmethod
+    def dx(g: Tensor, x: Tensor, y: Tensor) -> Tensor:
+        return y.log1p() * g
+
+
+@bind("xdivy")
+class Xdivy(NativePointwise):
+    """x / y, and 0 where x is 0."""
+
+    value = staticmethod(portable.xdivy)
+
+    @staticmethod
+    def dx(g: Tensor, x: Tensor, y: Tensor) -> Tensor:
+        return xdivy(_nonzero(x), y) * g
+
+    @staticmethod
+    def dy(g: Tensor, x: Tensor, y: Tensor) -> Tensor:
+        return xdivy(-x, y * y) * g
+
+
+@bind("nextafter")
+class Nextafter(NativePointwise):
+    """The float next to x in the direction of y."""
+
+    dtypes = FLOATS
+    operand_names = ("x1", "x2")
+    value = staticmethod(portable.nextafter)
+
+    @staticmethod
+    def dx(g: Tensor, x: Tensor, y: Tensor) -> Tensor:
+        return g
+
+    @staticmethod
+    def dy(g: Tensor, x: Tensor, y: Tensor) -> Tensor:
+        # 0·g, spelled so that Inductor cannot fold it to 0 and lose the NaN of 0·inf.
+        return torch.where(g.isfinite(), g - g, torch.nan)
+
+
+def div_no_nan(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
+    """x / y, and 0 where y is 0, whatever x is. Integers give floats.
+
+    Gradient: dx = g / y and dy = g·(−x / y / y), each division guarded in the same way, so
+    both are 0 where y is 0.
+    """
+    x, y = as_operands("div_no_nan", x, y, NUMBERS)
+    return DivNoNan.call(for_true_division(x), for_true_division(y))
+
+
+def mul_no_nan(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
+    """x·y, and 0 where y is 0, even if x is inf or NaN.
+
+    Gradient: dx = mul_no_nan(g, y) and dy = mul_no_nan(x, g).
+    """
+    return MulNoNan.call(*as_operands("mul_no_nan", x, y, INEXACT))
+
+
+def xlogy(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
+    """x·log(y), and 0 where x is 0, even if y is NaN.
+
+    Gradient: dx = log(y)·g and dy = (x / y)·g, with both partials 0 where x is 0. Under
+    `compat("2.22")`, dx is log(y)·g there too.
+    """
+    return xlogy_under(DEFAULT, x, y)
+
+
+def xlogy_under(rules: Rules, x: TensorLike, y: TensorLike) -> Tensor:
+    x, y = as_operands("xlogy", x, y, INEXACT)
+    return Xlogy.call(x, y) if rules.xlogy_guards_dx else XlogyUnguardedDx.call(x, y)
+
+
+def xlog1py(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
+    """x·log(1 + y), and 0 where x is 0, even if y is NaN.
+
+    Gradient: dx = log1p(y)·g and dy = (x / (1 + y))·g, with both partials 0 where x is 0. Under
+    `compat("2.22")`, dx is log1p(y)·g there too.
+    """
+    return xlog1py_under(DEFAULT, x, y)
+
+
+def xlog1py_under(rules: Rules, x: TensorLike, y: TensorLike) -> Tensor:
+    x, y = as_operands("xlog1py", x, y, INEXACT)
+    return Xlog1py.call(x, y) if rules.xlogy_guards_dx else Xlog1pyUnguardedDx.call(x, y)
+
+
+def xdivy(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
+    """x / y, and 0 where x is 0, even if y is 0 or NaN.
+
+    Gradient: dx = (1 / y)·g and dy = (−x / y²)·g, with both partials 0 where x is 0.
+    """
+    return Xdivy.call(*as_operands("xdivy", x, y, INEXACT))
+
+
+def nextafter(x1: TensorLike, x2: TensorLike, name: str | None = None) -> Tensor:
+    """The representable value next to x1 in the direction of x2.
+
+    Gradient: dx1 = g, also where x1 = x2; dx2 = 0·g, a tensor and not None.
+    """
+    return Nextafter.call(*as_operands("nextafter", x1, x2, FLOATS, ("x1", "x2")))
+
+
+def reciprocal_no_nan(x: TensorLike, name: str | None = None) -> Tensor:
+    """1 / x, and 0 where x is 0.
+
+    Gradient: g·(−1 / x / x), with the partial 0 where x is 0.
+    """
+    return div_no_nan(1, as_tensor("reciprocal_no_nan", "x", x, INEXACT))

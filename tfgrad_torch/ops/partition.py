@@ -1,0 +1,116 @@
+"""`dynamic_partition`: deals the rows of one tensor out to several."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor
+
+from .._binding import Kernel, Op, bind, define, is_first_order, new_dynamic_size
+from .._checks import check_dtype, check_size, common_device, row_shape
+from .._convert import SizeLike, TensorLike, as_indices, as_size, as_tensor
+from .._dtypes import ANY
+from .._portable import stitch as portable
+from .._portable.rows import as_rows
+from .segment_frame import SegmentGather
+
+_OP = "dynamic_partition"
+# Each output is a tensor of its own, so a stray count would exhaust memory slowly.
+_MOST_PARTITIONS = 2**24
+
+
+def _check(data: Tensor, partitions: Tensor, count: int) -> tuple[torch.Size, torch.device]:
+    check_dtype(_OP, "data", data, ANY)
+    check_size(_OP, "num_partitions", count, minimum=1)
+    if count > _MOST_PARTITIONS:
+        raise RuntimeError(
+            f"{_OP}: num_partitions is {count}, which makes the output too large to allocate"
+        )
+    device = common_device(_OP, {"data": data, "partitions": partitions})
+    return row_shape(_OP, "data", data, "partitions", partitions), device
+
+
+def _gradient(grads: Sequence[Tensor], partitions: Tensor) -> Tensor:
+    order = portable.partition_order(partitions)
+    positions = torch.arange(order.shape[0], device=order.device)
+    places = order.scatter(0, order, positions).reshape(partitions.shape)
+    return SegmentGather.call(torch.cat(list(grads)), places)
+
+
+@bind(_OP)
+class DynamicPartition(Op):
+    """Row i of data goes to output partitions[i], in order."""
+
+    signature = "(Tensor data, Tensor partitions, int num_partitions) -> Tensor[]"
+    fused_backward: ClassVar[Kernel]
+
+    @classmethod
+    def define_helpers(cls) -> None:
+        cls.fused_backward = define(
+            f"{_OP}_backward",
+            "(Tensor[] grads, Tensor partitions) -> Tensor",
+            _gradient,
+            lambda grads, partitions: SegmentGather.fake(grads[0], partitions),
+        )
+
+    @classmethod
+    def run(cls, data: Tensor, partitions: Tensor, count: int) -> tuple[Tensor, ...]:
+        return tuple(cls.call(data, partitions, count))
+
+    @classmethod
+    def fake(cls, data: Tensor, partitions: Tensor, count: int) -> list[Tensor]:
+        shape, device = _check(data, partitions, count)
+        sizes = [new_dynamic_size(_OP, "use real tensors") for _ in range(count)]
+        return [data.new_empty((size, *shape), device=device) for size in sizes]
+
+    @classmethod
+    def portable(cls, data: Tensor, partitions: Tensor, count: int) -> list[Tensor]:
+        _, device = _check(data, partitions, count)
+        return portable.dynamic_partition(data.to(device), partitions.to(device), count)
+
+    @classmethod
+    def save(cls, ctx: Any, inputs: tuple[Any, ...], output: Sequence[Tensor]) -> Sequence[Tensor]:
+        ctx.shapes = [part.shape for part in output]
+        return inputs[1:2]
+
+    @classmethod
+    def pullback(
+        cls, ctx: Any, saved: Sequence[Tensor], *grads: Tensor | None
+    ) -> tuple[Tensor, None, None]:
+        like = next(g for g in grads if g is not None)
+        filled = [
+            like.new_zeros(()).expand(shape) if g is None else g
+            for g, shape in zip(grads, ctx.shapes, strict=True)
+        ]
+        kernel = cls.fused_backward if is_first_order(*filled) else _gradient
+        return kernel(filled, saved[0]), None, None
+
+    @classmethod
+    def pushforward(
+        cls, ctx: Any, saved: Sequence[Tensor], tangent: Tensor, *_: None
+    ) -> tuple[Tensor, ...]:
+        order = portable.partition_order(saved[0]).split([shape[0] for shape in ctx.shapes])
+        rows = as_rows(tangent, saved[0])
+        return tuple(SegmentGather.call(rows, positions) for positions in order)
+
+    @classmethod
+    def vmap(
+        cls, info: Any, in_dims: Any, data: Tensor, partitions: Tensor, count: int
+    ) -> tuple[tuple[Tensor, ...], tuple[int, ...]]:
+        if in_dims[1] is not None:
+            raise ValueError(f"{_OP}: cannot vmap over partitions, which set the outputs' sizes")
+        return cls.run(data.movedim(in_dims[0], partitions.dim()), partitions, count), (1,) * count
+
+
+def dynamic_partition(
+    data: TensorLike, partitions: TensorLike, num_partitions: SizeLike, name: str | None = None
+) -> list[Tensor]:
+    """Deal rows out: `data[i, ...]` goes to output `partitions[i]`, and rows keep their order.
+
+    Gradient: each row gets that of its place in its output; an unused output contributes 0.
+    """
+    data = as_tensor(_OP, "data", data, ANY, beside=partitions)
+    partitions = as_indices(_OP, "partitions", partitions, beside=data)
+    return DynamicPartition.call(
+        data, partitions, as_size(_OP, "num_partitions", num_partitions, 1)
+    )
