@@ -1,0 +1,40 @@
+"""The kernels that a test can run the ops on."""
+
+import contextlib
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from tfgrad_torch._binding import NAMESPACE, PORTABLE_KERNELS
+
+
+class Rerouted(TorchDispatchMode):
+    """Sends each of our ops to `find(name)`, if that gives a kernel."""
+
+    def __init__(self, find):
+        super().__init__()
+        self.find = find
+
+    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+        kernel = self.find(func._opname) if func.namespace == NAMESPACE else None
+        if kernel is None:
+            return func(*args, **(kwargs or {}))
+        with self:  # A portable kernel may call other ops.
+            return kernel(*args, **(kwargs or {}))
+
+
+@dataclass(frozen=True)
+class Backend:
+    name: str
+    device: str = "cpu"
+    context: Callable = contextlib.nullcontext
+
+
+CPU = Backend("cpu")
+PORTABLE = Backend("portable", context=lambda: Rerouted(PORTABLE_KERNELS.get))
+BACKENDS = [CPU, PORTABLE]
+if torch.cuda.is_available():
+    BACKENDS.append(Backend("cuda", "cuda"))
+NATIVE_BACKENDS = [backend for backend in BACKENDS if backend is not PORTABLE]

@@ -1,0 +1,159 @@
+"""What a row of the op table holds."""
+
+import math
+import random
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+
+import torch
+from torch.utils._pytree import tree_flatten, tree_leaves, tree_map_only, tree_unflatten
+
+import tfgrad_torch as tg
+
+FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
+COMPLEX = (torch.complex64, torch.complex128)
+SIGNED = (torch.int8, torch.int16, torch.int32, torch.int64)
+INTEGERS = (*SIGNED, torch.uint8, torch.uint16, torch.uint32, torch.uint64)
+EVERY_DTYPE = (*FLOATS, *COMPLEX, *INTEGERS, torch.bool)
+nan, inf = math.nan, math.inf
+
+
+def is_differentiable(value):
+    return isinstance(value, torch.Tensor) and (value.is_floating_point() or value.is_complex())
+
+
+def true_division_dtype(dtype):
+    if dtype not in INTEGERS:
+        return dtype
+    return torch.float32 if dtype.itemsize <= 2 else torch.float64
+
+
+class Sample:
+    """The arguments of one call."""
+
+    def __init__(self, *args, **kwargs):
+        self.args, self.kwargs = args, kwargs
+
+    def __repr__(self):
+        return f"Sample({self.args}, {self.kwargs})"
+
+    def map(self, change):
+        args, kwargs = tree_map_only(torch.Tensor, change, (self.args, self.kwargs))
+        return Sample(*args, **kwargs)
+
+    def bind(self, function, free=is_differentiable):
+        """`function` as one of the `free` tensors alone, with a tuple of results; and those."""
+        leaves, spec = tree_flatten((self.args, self.kwargs))
+        places = [i for i, leaf in enumerate(leaves) if free(leaf)]
+
+        def bound(*inputs):
+            filled = list(leaves)
+            for place, tensor in zip(places, inputs, strict=True):
+                filled[place] = tensor
+            args, kwargs = tree_unflatten(filled, spec)
+            return tuple(tree_leaves(function(*args, **kwargs)))
+
+        return bound, tuple(leaves[i].detach() for i in places)
+
+
+class Maker:
+    """Makes the tensors of samples, from one seeded source."""
+
+    def __init__(self, dtype, rng=None, scale=1):
+        self.dtype, self.rng, self.scale = dtype, rng or random.Random(0), scale
+
+    def _generator(self):
+        return torch.Generator().manual_seed(self.rng.randrange(2**16))
+
+    def __call__(self, *shape, low=0.5, high=2.0, signed=False):
+        """Distinct values away from 0, where finite differences hold. Integers are 1 to 3."""
+        if self.dtype not in FLOATS + COMPLEX:
+            return (self.ids(3, *shape) + 1).to(self.dtype)
+        draws = torch.rand(3, *shape, generator=self._generator(), dtype=torch.float64)
+        values = low + (high - low) * draws[0]
+        values = values * (draws[1] - 0.5).sign() if signed else values
+        values = torch.complex(values, draws[2] - 0.5) if self.dtype.is_complex else values
+        return values.to(self.dtype)
+
+    def pick(self, choices, *shape):
+        return torch.tensor(choices, dtype=torch.float64)[self.ids(len(choices), *shape)]
+
+    def wild(self, *shape, rate=1.0, calm=(1, -1)):
+        """Ties, zeros, infinities and NaN among powers of two, whose sums are exact in any order.
+
+        Only `rate` of the elements are so; the others come from `calm`.
+        """
+        choices = [0, -0.0, 1, 1, -1, 2, 2, -2, 0.5, 4]
+        if self.dtype in FLOATS and self.rng.random() < 0.5:
+            choices += [inf, -inf, nan]
+        is_wild = torch.rand(shape, generator=self._generator()) < rate
+        values = torch.where(is_wild, self.pick(choices, *shape), self.pick(calm, *shape))
+        if self.dtype.is_complex:
+            values = values * torch.where(self.ids(2, *shape) == 0, 1, 1j)
+        return (values if self.dtype in FLOATS + COMPLEX else values.long()).to(self.dtype)
+
+    def ids(self, limit, *shape, low=0):
+        return torch.randint(low, limit, shape, generator=self._generator())
+
+    def size(self, most):
+        """A size up to `most` times the scale."""
+        return self.rng.randint(0 if self.scale == 1 else most * self.scale // 2, most * self.scale)
+
+    def index_dtype(self):
+        return self.rng.choice((torch.int64, torch.int32))
+
+
+@dataclass
+class Value:
+    """A result that the specification or TensorFlow gives.
+
+    In `sample`, float64 tensors are the data, and are cast to each dtype that holds the case.
+    `grads` has one entry for each of them; `upstream` defaults to ones.
+    """
+
+    sample: Sample
+    out: object
+    grads: Sequence | None = None
+    upstream: object = None
+    # By default the floats, and every other dtype that holds all of the case's numbers.
+    dtypes: Sequence[torch.dtype] | None = None
+    release: str | None = None
+    # False for a case that is long already, or whose integers a float64 cannot hold.
+    lengthens: bool = True
+
+
+def data(values):
+    return torch.tensor(values, dtype=torch.float64)
+
+
+def ids(values):
+    return torch.tensor(values, dtype=torch.int64)
+
+
+@dataclass
+class OpRow:
+    name: str
+    dtypes: Sequence[torch.dtype]
+    # Points where the op is smooth. The first stands for all in the slow tests.
+    samples: Callable[[Maker], Iterable[Sample]]
+    values: Sequence[Value]
+    # Ways to turn a Value into a longer one, for the vector bodies and their tails.
+    lengthen: Sequence[Callable[[Value], Value]] = ()
+    # For an op with native kernels: any valid call, with the awkward values in it.
+    draw: Callable[[Maker], Sample] | None = None
+    result_dtype: Callable[[torch.dtype], torch.dtype] = lambda dtype: dtype
+    # Whether `samples[0]` fixes the result's shape, so that it runs on meta tensors.
+    has_static_shape: bool = True
+    # Whether Inductor compiles this row, which takes seconds. True for one row of each family.
+    with_inductor: bool = False
+    release: str | None = None
+    function: Callable = field(init=False)
+
+    def __post_init__(self):
+        self.function = getattr(tg.compat(self.release) if self.release else tg, self.name)
+
+    def __str__(self):
+        return f"{self.name}@{self.release}" if self.release else self.name
+
+    def first_sample(self, dtype=torch.float64, scale=1):
+        return next(iter(self.samples(Maker(dtype, scale=scale))))

@@ -1,0 +1,36 @@
+"""First and second derivatives against finite differences, in both modes and batched."""
+
+import torch
+from torch.autograd import gradcheck, gradgradcheck
+
+from tests.op_table import Maker, each_op_and_dtype
+from tests.running import float_outputs
+
+each_precise_case = each_op_and_dtype(lambda op, dtype: dtype in (torch.float64, torch.complex128))
+
+
+def problems(op, dtype):
+    for sample in op.samples(Maker(dtype)):
+        bound, inputs = sample.bind(op.function)
+        yield float_outputs(bound), [t.requires_grad_() for t in inputs]
+
+
+@each_precise_case
+def test_gradcheck(op, dtype):
+    for function, inputs in problems(op, dtype):
+        # PyTorch's batched checks cannot stack the zero rows of an empty tensor's Jacobian.
+        batched = all(t.numel() for t in (*inputs, *function(*inputs)))
+        assert gradcheck(
+            function,
+            inputs,
+            check_forward_ad=True,
+            check_batched_grad=batched,
+            check_batched_forward_grad=batched,
+        )
+
+
+@each_precise_case
+def test_gradgradcheck(op, dtype):
+    torch.manual_seed(0)
+    for function, inputs in problems(op, dtype):
+        assert gradgradcheck(function, inputs, check_fwd_over_rev=True, fast_mode=dtype.is_complex)

@@ -1,0 +1,96 @@
+"""opcheck, torch.compile and torch.export."""
+
+import io
+
+import pytest
+import torch
+from torch._dynamo.testing import CompileCounterWithBackend
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_map_only
+
+from tests.op_table import each_op
+from tests.op_table.row import is_differentiable
+from tests.running import assert_close, gradients_of, value_and_gradients
+
+
+@pytest.fixture(autouse=True)
+def _fresh_compiler():
+    torch.compiler.reset()
+
+
+class Recorder(TorchDispatchMode):
+    """Notes the first call of each of our dispatcher ops."""
+
+    def __init__(self):
+        super().__init__()
+        self.calls = {}
+
+    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+        if func.namespace == "tfgrad":
+            self.calls.setdefault(func, args)
+        return func(*args, **(kwargs or {}))
+
+
+@each_op()
+def test_opcheck(op):
+    with Recorder() as recorder:
+        value_and_gradients(op.function, op.first_sample(torch.float32))
+    if not recorder.calls:
+        assert op.draw is None, "only an op made of PyTorch's own may call none of ours"
+    for func, args in recorder.calls.items():
+        has_rule = not func._opname.endswith("_backward")
+        torch.library.opcheck(
+            func,
+            tree_map_only(
+                torch.Tensor,
+                lambda t, r=has_rule: t.detach().requires_grad_(r and is_differentiable(t)),
+                args,
+            ),
+        )
+
+
+def compiled_matches_eager(op, backend, scales):
+    def call(*args, **kwargs):
+        return op.function(*args, **kwargs)
+
+    compiled = torch.compile(call, backend=backend, fullgraph=True, dynamic=True)
+    for scale in scales:
+        sample = op.first_sample(torch.float32, scale)
+        assert_close(
+            value_and_gradients(compiled, sample), value_and_gradients(op.function, sample)
+        )
+
+
+@each_op()
+def test_compile_serves_every_size_with_one_graph(op):
+    counter = CompileCounterWithBackend("aot_eager")
+    compiled_matches_eager(op, counter, scales=(3, 5))
+    assert counter.frame_count == 1
+
+
+@each_op(lambda op: op.with_inductor)
+def test_inductor(op):
+    compiled_matches_eager(op, "inductor", scales=(3, 40))
+
+
+@each_op()
+def test_export_keeps_the_gradient_rule(op):
+    # The specified cases are those at which another rule would show.
+    for sample in (
+        op.first_sample(),
+        next(v for v in op.values if v.dtypes is None and not v.release).sample,
+    ):
+        bound, tensors = sample.bind(op.function, torch.is_tensor)
+
+        class Module(torch.nn.Module):
+            def forward(self, *inputs, bound=bound):
+                return bound(*inputs)
+
+        saved = io.BytesIO()
+        torch.export.save(torch.export.export(Module(), tensors), saved)
+        saved.seek(0)
+        inputs = [t.requires_grad_() for t in tensors if is_differentiable(t)]
+        outputs = torch.export.load(saved).module()(*tensors)
+        assert_close(
+            [*outputs, *gradients_of(outputs, inputs)], value_and_gradients(op.function, sample)
+        )

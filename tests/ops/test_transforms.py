@@ -1,0 +1,93 @@
+"""torch.func, against loops over plain autograd, which finite differences have vouched for."""
+
+import itertools
+
+import pytest
+import torch
+from torch.autograd import forward_ad
+from torch.autograd.functional import hessian, jacobian
+from torch.func import grad, jacfwd, jacrev, vmap
+
+from tests.op_table import Maker, each_op
+from tests.running import assert_close, float_outputs
+
+
+def problem(op):
+    bound, inputs = op.first_sample().bind(op.function)
+    return float_outputs(bound), inputs
+
+
+def scalar_problem(op):
+    function, inputs = problem(op)
+
+    def loss(*tensors):
+        # Clamped for the huge value of an empty minimum. The factor keeps every Hessian non-zero.
+        total = sum(out.clamp(-50, 50).sin().sum() for out in function(*tensors))
+        return total * sum(t.cos().sum() for t in tensors)
+
+    return loss, inputs
+
+
+def batch_of(tensor, dim):
+    return torch.stack([tensor * factor for factor in (1, 1.25, 0.75)], dim)
+
+
+@each_op()
+def test_vmap(op):
+    bound, inputs = op.first_sample().bind(op.function)
+    for dims in itertools.product((None, 0, -1), repeat=len(inputs)):
+        if all(dim is None for dim in dims):
+            continue
+        batched = [t if d is None else batch_of(t, d) for t, d in zip(inputs, dims, strict=True)]
+        samples = [
+            bound(*[t if d is None else t.select(d, i) for t, d in zip(batched, dims, strict=True)])
+            for i in range(3)
+        ]
+        assert_close(
+            vmap(bound, dims)(*batched), tuple(map(torch.stack, zip(*samples, strict=True)))
+        )
+
+
+@pytest.mark.parametrize("transform", [jacrev, jacfwd])
+@each_op()
+def test_jacobian(op, transform):
+    function, inputs = problem(op)
+    every = tuple(range(len(inputs)))
+    expected = jacobian(function, inputs)
+    assert_close(transform(function, every)(*inputs), expected)
+    with torch.no_grad():
+        assert_close(transform(function, every)(*inputs), expected)
+
+
+@each_op()
+def test_nested_transforms(op):
+    loss, inputs = scalar_problem(op)
+    every = tuple(range(len(inputs)))
+    expected = hessian(loss, inputs)
+    for outer, inner in itertools.product((jacrev, jacfwd), repeat=2):
+        assert_close(outer(inner(loss, every), every)(*inputs), expected)
+
+
+@each_op()
+def test_per_sample_gradients(op):
+    loss, inputs = scalar_problem(op)
+    batched = [batch_of(t, 0) for t in inputs]
+    samples = [jacobian(loss, sample) for sample in zip(*batched, strict=True)]
+    expected = tuple(map(torch.stack, zip(*samples, strict=True)))
+    assert_close(vmap(grad(loss, tuple(range(len(inputs)))))(*batched), expected)
+    leaves = [t.requires_grad_() for t in batched]
+    assert_close(torch.autograd.grad(vmap(loss)(*leaves).sum(), leaves), expected)
+
+
+@each_op()
+def test_tangents_survive_a_backward_pass_that_builds_no_graph(op):
+    loss, inputs = scalar_problem(op)
+    tangents = tuple(Maker(torch.float64)(*t.shape) for t in inputs)
+    expected = torch.autograd.functional.vhp(loss, inputs, tangents)[1]
+    with forward_ad.dual_level():
+        duals = [
+            forward_ad.make_dual(t.requires_grad_(), v)
+            for t, v in zip(inputs, tangents, strict=True)
+        ]
+        grads = torch.autograd.grad(loss(*duals), duals)
+        assert_close(tuple(forward_ad.unpack_dual(g).tangent for g in grads), expected)
