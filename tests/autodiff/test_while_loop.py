@@ -148,13 +148,15 @@ def test_ten_thousand_turns():
 def test_gradients_inside_a_body_do_not_revisit_earlier_turns():
     visits = []
 
-    def step(v):
-        (slope,) = tg.gradients(v * v, v)
+    def step(v, w):
+        (slope,) = tg.gradients(v * w * w, w)
         slope.register_hook(visits.append)
-        return (slope / 2,)
+        return slope / 2, w
 
-    assert plain(repeat(50, step, leaf(3.0))) == (3,)
+    w = leaf(1.0)
+    y, _ = repeat(50, step, leaf(3.0), w)  # 3·w^50
     assert visits == []
+    assert plain([y, tg.gradients(y, w)]) == [3, [150]]
 
 
 def test_messages():

@@ -11,6 +11,7 @@ from torch.autograd.graph import GradientEdge
 from ._barrier_hooks import stopping
 from ._graph import Barrier, Edge, edge_of, walk
 from ._junction import behind_junctions, join
+from ._scope import scope
 
 # Where a source sits in the graph, or None if it is a constant.
 Place = Tensor | GradientEdge | None
@@ -26,6 +27,7 @@ class Backprop:
         places: Sequence[Place],
         barrier: Barrier | None = None,
     ) -> None:
+        scope.differentiations += 1
         self._ys, self._xs, self._barrier = ys, xs, barrier
         self._recorded = [index for index, y in enumerate(ys) if y.requires_grad]
         self._roots = [ys[index] for index in self._recorded]

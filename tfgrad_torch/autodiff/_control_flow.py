@@ -12,7 +12,7 @@ from torch import Tensor
 
 from . import _arguments, _structure
 from ._junction import join
-from ._scope import inside_control_flow
+from ._scope import inside_control_flow, scope
 from ._torch_internals import func_transform_is_active, never_compiled, pytree
 from ._trace import is_tracing, trace
 
@@ -114,8 +114,11 @@ def while_loop(
         predicate = _as_predicate("while_loop", "cond's result", cond(*layout.unflatten(values)))
         if is_tracing() or not predicate:
             break
+        differentiations = scope.differentiations
         with inside_control_flow(_floats(values)):
             values = _next_values(body(*layout.unflatten(values)), values, layout)
+        if scope.differentiations != differentiations:
+            values = _levelled(values)
         if turns == 0:
             linked += _floats(values)
         turns += 1
@@ -142,6 +145,17 @@ def _next_values(result: Any, values: list[Any], layout: pytree.TreeSpec) -> lis
         new if new is old else _copy(new)
         for new, old in zip(_match_loop_vars(result, values, layout), values, strict=True)
     ]
+
+
+def _levelled(values: list[Any]) -> list[Any]:
+    """The recorded `values` as outputs of one node.
+
+    The engine skips only the history that is shallower than every source. Differentiating with
+    respect to a variable with a shorter history than another's would scan all earlier turns.
+    """
+    recorded = [index for index, v in enumerate(values) if _is_float(v) and v.requires_grad]
+    joined = dict(zip(recorded, join([values[index] for index in recorded]), strict=True))
+    return [joined.get(index, value) for index, value in enumerate(values)]
 
 
 def _match_loop_vars(result: Any, values: list[Any], layout: pytree.TreeSpec) -> list[Any]:

@@ -65,7 +65,7 @@ def join(
     cost nothing; `behind_junctions` finds them.
     """
     inputs = (*values, *zeroed, *linked)
-    if not values or not any(t.requires_grad for t in inputs):
+    if not values or not torch.is_grad_enabled() or not any(t.requires_grad for t in inputs):
         return list(values)
     # A Function like this one fails under torch.func, and loses the graph of a vectorised pass.
     if func_transform_is_active() or any(map(is_vectorised, values)):

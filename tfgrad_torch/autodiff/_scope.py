@@ -15,6 +15,8 @@ class _Scope(threading.local):
     is_recorded = False
     # The arguments of the enclosing turns. As in a graph, they have no history inside the body.
     loop_variables: frozenset[Edge] = frozenset()
+    # Goes up with each differentiation, so that a loop can tell whether its body makes one.
+    differentiations = 0
 
 
 scope = _Scope()
