@@ -1,0 +1,245 @@
+"""Every place where we differ from TensorFlow on purpose, and all that the suite leaves out.
+
+Each has a row in docs/releases.md, and a test in test_departures.py of both answers.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import tensorflow as tf
+
+from .arrays import COMPLEX, INTEGERS, NARROW_FLOATS
+
+RELEASE = tuple(int(part) for part in tf.__version__.split(".")[:2])
+
+
+@dataclass(frozen=True)
+class Call:
+    op: str
+    # By name, with NumPy arrays for tensors.
+    arguments: dict
+    upstream: object
+
+    def __getitem__(self, name):
+        return self.arguments[name]
+
+    @property
+    def dtype(self):
+        """The name of the dtype of the first array."""
+        arrays = (a for a in tf.nest.flatten(list(self.arguments.values())) if hasattr(a, "dtype"))
+        return next(arrays).dtype.name
+
+
+@dataclass(frozen=True)
+class Departure:
+    # As in the docs.
+    name: str
+    # TensorFlow 2's names. Empty if no check of an op has to change.
+    ops: tuple[str, ...] = ()
+    # Whether it applies to a Call. A mask lets a grid keep its other columns.
+    where: Callable = lambda call: True
+    # `mend(tf_op, **arguments)` steers TensorFlow round its fault, so the comparison goes on.
+    mend: Callable | None = None
+    # The highest derivative that is still compared: 0 for values alone, None for nothing.
+    order: float | None = math.inf
+
+
+DEPARTURES = []
+
+
+def _listed(*args, **kwargs):
+    DEPARTURES.append(Departure(*args, **kwargs))
+    return DEPARTURES[-1]
+
+
+def _segment_ops(*reductions):
+    return tuple(f"{kind}segment_{name}" for name in reductions for kind in ("", "unsorted_"))
+
+
+def _magnitude(array):
+    return np.abs(np.asarray(array).astype("complex128"))
+
+
+def _is_extreme(array, dtype):
+    """Not zero, and with a square that the dtype cannot hold."""
+    size, limits = _magnitude(array), np.finfo(dtype)
+    return (size > math.sqrt(limits.max)) | ((size > 0) & (size < math.sqrt(limits.tiny)))
+
+
+def _without_gradient(data, rows):
+    rows = tf.reshape(rows, [*rows.shape, *[1] * (len(data.shape) - len(rows.shape))])
+    return tf.where(rows, tf.stop_gradient(data), data)
+
+
+# Complex numbers.
+
+
+@tf.custom_gradient
+def _conjugate_gradient(x):
+    return tf.identity(x), tf.math.conj
+
+
+def _with_conjugates(tf_op, **arguments):
+    """Turns a gradient of g·f'(x) into g·conj(f'(x))."""
+
+    def wrap(x):
+        return _conjugate_gradient(x) if tf.is_tensor(x) and x.dtype.is_complex else x
+
+    return wrap(tf_op(**tf.nest.map_structure(wrap, arguments)))
+
+
+MISSING_CONJUGATE = _listed(
+    "missing conjugate",
+    ("multiply_no_nan", "xlogy", "xlog1py", "xdivy", *_segment_ops("prod")),
+    where=lambda call: call.dtype in COMPLEX,
+    mend=_with_conjugates,
+    order=1,
+)
+
+
+def _has_extreme_complex_divisor(call):
+    if call.dtype not in COMPLEX:
+        return False
+    divisor = call.arguments.get("y", call.arguments.get("x"))
+    return _is_extreme(1 + divisor if call.op == "xlog1py" else divisor, call.dtype)
+
+
+COMPLEX_RANGE = _listed(
+    "complex range",
+    ("divide_no_nan", "reciprocal_no_nan", "xdivy", "xlogy", "xlog1py"),
+    where=_has_extreme_complex_divisor,
+    order=None,
+)
+
+# The checker itself takes all complex numbers that are not finite as equal.
+COMPLEX_INFINITY = _listed("complex infinity")
+
+
+# Segments.
+
+PRODUCT_HESSIAN = _listed(
+    "product Hessian",
+    _segment_ops("prod"),
+    where=lambda call: np.sum(call["data"] == 0) >= (1 if "unsorted" in call.op else 2),
+    order=1,
+)
+
+DROPPED_ROWS = _listed(
+    "dropped rows",
+    ("unsorted_segment_prod",),
+    where=lambda call: np.any(call["segment_ids"] < 0),
+    mend=lambda tf_op, data, segment_ids, **rest: tf_op(
+        data=_without_gradient(data, segment_ids < 0), segment_ids=segment_ids, **rest
+    ),
+)
+
+
+def _in_float32(tf_op, data, **rest):
+    return tf.cast(tf_op(data=tf.cast(data, tf.float32), **rest), data.dtype)
+
+
+NARROW_SUMS = _listed(
+    "16-bit sums",
+    (*_segment_ops("sum", "mean"), "unsorted_segment_sqrt_n"),
+    where=lambda call: call.dtype in NARROW_FLOATS,
+    mend=_in_float32,
+)
+
+# With two extreme factors a partial product can leave float16's range. The gradient reads the
+# rounded result, so float32 is no reference for it.
+NARROW_PRODUCTS = _listed(
+    "16-bit products",
+    _segment_ops("prod"),
+    where=lambda call: (
+        call.dtype == "float16"
+        and np.sum(_is_extreme(call["data"], "float16") & np.isfinite(call["data"]), axis=0) >= 2
+    ),
+    mend=_in_float32,
+    order=0,
+)
+
+
+def _without_wrapping(tf_op, data, **rest):
+    dtype = tf_op(data=data[:0], **{**rest, "segment_ids": rest["segment_ids"][:0]}).dtype
+    wide = tf.float64 if dtype.is_floating else tf.int64
+    return tf.cast(tf_op(data=tf.cast(data, wide), **rest), dtype)
+
+
+INTEGER_MEANS = _listed(
+    "integer means",
+    _segment_ops("mean"),
+    where=lambda call: (
+        call.dtype in INTEGERS
+        and (call["data"].itemsize < 8 or "unsorted" in call.op)
+        and max(_magnitude(call["data"]).sum(), call["segment_ids"].size)
+        >= np.iinfo(call.dtype).max
+    ),
+    mend=_without_wrapping,
+)
+
+
+def _with_nan_propagated(tf_op, data, segment_ids, **rest):
+    out = tf_op(data=data, segment_ids=segment_ids, **rest)
+    is_nan = tf.cast(tf.math.is_nan(data), tf.int32)
+    return tf.where(tf.math.unsorted_segment_sum(is_nan, segment_ids, len(out)) > 0, np.nan, out)
+
+
+NAN_EXTREMES = _listed(
+    "NaN in a segment",
+    _segment_ops("min", "max"),
+    where=lambda call: RELEASE <= (2, 21) and call["data"] != call["data"],
+    mend=_with_nan_propagated,
+)
+
+
+# Stitches.
+
+
+def _overwritten(indices):
+    """A mask like each of `indices`, of the rows that a later one replaces."""
+    flat = np.concatenate([np.ravel(part) for part in indices])
+    last = {index: position for position, index in enumerate(flat)}
+    mask = np.array([last[index] != position for position, index in enumerate(flat)], bool)
+    parts = np.split(mask, np.cumsum([np.size(part) for part in indices])[:-1])
+    return [part.reshape(np.shape(like)) for part, like in zip(parts, indices, strict=True)]
+
+
+def _has_duplicates(call):
+    return any(mask.any() for mask in _overwritten(call["indices"]))
+
+
+RACING_STITCH = _listed(
+    "racing stitch",
+    ("parallel_dynamic_stitch",),
+    where=_has_duplicates,
+    mend=lambda tf_op, **arguments: tf.dynamic_stitch(**arguments),
+)
+
+OVERWRITTEN_ROWS = _listed(
+    "overwritten rows",
+    ("dynamic_stitch", "parallel_dynamic_stitch"),
+    where=lambda call: (
+        RELEASE >= (2, 22)
+        and call.upstream is not None
+        and _has_duplicates(call)
+        and ~np.isfinite(call.upstream)
+    ),
+    mend=lambda tf_op, indices, data: tf_op(
+        indices=indices, data=list(map(_without_gradient, data, _overwritten(indices)))
+    ),
+)
+
+
+# The rest.
+
+NARROW_NEXTAFTER = _listed(
+    "16-bit nextafter", ("nextafter",), where=lambda call: call.dtype in NARROW_FLOATS, order=None
+)
+
+# The checker takes -0 as 0, and no input of the suite leads to a subnormal.
+SUBNORMALS = _listed("subnormals")
+SIGN_OF_ZERO = _listed("sign of zero")
+
+STOPPED_SIBLINGS = _listed("stopped siblings")
