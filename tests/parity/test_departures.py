@@ -1,0 +1,258 @@
+"""For each departure: that our answer is right, and that TensorFlow's still is not."""
+
+import cmath
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tensorflow as tf
+import torch
+from numpy import inf, nan
+from numpy.testing import assert_allclose, assert_array_equal
+
+from . import departures
+from .arrays import COMPLEX, NARROW_FLOATS
+from .departures import DEPARTURES, RELEASE
+from .harness import API, as_torch, tensorflow_op
+
+SHOWN = set()
+
+
+def shows(departure):
+    SHOWN.add(departure.name)
+    return lambda test: test
+
+
+def test_each_departure_has_a_test_and_a_row_in_the_docs():
+    names = {departure.name for departure in DEPARTURES}
+    assert names == SHOWN
+    page = (Path(__file__).parents[2] / "docs" / "releases.md").read_text(encoding="utf-8")
+    table = page.split("\n## Departures\n")[1].split("\n## ")[0]
+    assert set(re.findall(r"^\| \*\*(.+?)\*\* \|", table, re.MULTILINE)) == names
+
+
+def both(name, *args):
+    """Our op and TensorFlow's, as functions of the first argument."""
+    return tuple((lambda x, f=f: f(x, *args)) for f in (getattr(API, name), tensorflow_op(name)))
+
+
+def our_gradient(function, x, g=1):
+    x = torch.tensor(np.array(x), requires_grad=True)
+    y = function(x)
+    return torch.autograd.grad(y, x, torch.tensor(g).to(y.dtype).expand_as(y))[0].numpy()
+
+
+def their_gradient(function, x, g=1):
+    x = tf.constant(np.array(x))
+    with tf.GradientTape() as tape:
+        tape.watch(x)
+        y = function(x)
+    seed = tf.ones_like(y) * np.array(g, y.dtype.as_numpy_dtype)
+    return tf.convert_to_tensor(tape.gradient(y, x, seed)).numpy()
+
+
+def finite_differences(function, x, g=1, step=1e-6):
+    """The gradient of Re(sum(conj(g)·f(x))), from TensorFlow's own values of f."""
+
+    def slope(direction):
+        ahead, behind = (function(tf.constant(x + s * direction)).numpy() for s in (step, -step))
+        return np.sum(np.conj(g) * (ahead - behind)).real / (2 * step)
+
+    directions = np.eye(x.size).reshape(x.size, *x.shape)
+    if np.iscomplexobj(x):
+        return np.reshape([slope(d) + 1j * slope(1j * d) for d in directions], x.shape)
+    return np.reshape([slope(d) for d in directions], x.shape)
+
+
+def assert_only_ours_is_the_gradient(ours, theirs, x, g=1):
+    right = finite_differences(theirs, x, g)
+    assert_allclose(our_gradient(ours, x, g), right, rtol=1e-6, atol=1e-8)
+    assert not np.allclose(their_gradient(theirs, x, g), right, atol=1e-2)
+
+
+Z = np.array([1 + 2j, 0.5 - 1j])
+
+
+@shows(departures.MISSING_CONJUGATE)
+@pytest.mark.parametrize("name", departures.MISSING_CONJUGATE.ops)
+def test_missing_conjugate(name):
+    if "segment" in name:
+        ours, theirs = both(name, [0, 0], *[1] * ("unsorted" in name))
+    else:
+        ours, theirs = (
+            lambda z, f=f: f(z[0], z[1]) for f in (getattr(API, name), tensorflow_op(name))
+        )
+    assert_only_ours_is_the_gradient(ours, theirs, Z, g=2 - 1j)
+
+
+@shows(departures.COMPLEX_RANGE)
+@pytest.mark.parametrize("dtype", COMPLEX)
+def test_complex_range(dtype, backend):
+    huge = 2.0 ** (np.finfo(dtype).maxexp * 3 // 4)
+    # Python's complex numbers divide and take logarithms without squaring.
+    formulas = {
+        "divide_no_nan": lambda x, y: x / y,
+        "xdivy": lambda x, y: x / y,
+        "xlogy": lambda x, y: x * cmath.log(y),
+        "xlog1py": lambda x, y: x * cmath.log(1 + y) if abs(y) > 1 else x * y,
+    }
+    for name, formula in formulas.items():
+        for x, y in [(3 - 1j, (1 + 2j) * huge), ((3 - 1j) / huge**0.25, (1 + 2j) / huge)]:
+            operands = [as_torch(np.full(9, z, dtype)).to(backend.device) for z in (x, y)]
+            assert_allclose(getattr(API, name)(*operands).cpu(), formula(x, y), rtol=1e-6)
+    small = np.full(16, 1 / huge, dtype)
+    assert_allclose(API.reciprocal_no_nan(small), huge)
+    assert_allclose(API.divide_no_nan(small, small), 1)
+    assert not np.allclose(tf.math.divide_no_nan(small, small), 1)
+    assert not np.allclose(tf.math.xlogy(np.ones_like(small), 1 / small), np.log(huge))
+
+
+@shows(departures.COMPLEX_INFINITY)
+def test_complex_infinity():
+    x, y = np.full(17, inf, "complex64"), np.full(17, -2 + 0.5j, "complex64")
+    # The last element takes TensorFlow's scalar loop, and the others its vector loop.
+    theirs = {str(z) for z in tf.math.xdivy(y, 0 * y).numpy()}
+    theirs |= {str(z) for z in tf.math.xdivy(y[:1], 0 * y[:1]).numpy()}
+    assert len(theirs) > 1
+    for ours in (API.xdivy(y, 0 * y), API.multiply_no_nan(x, y)):
+        assert not ours.isfinite().any()
+        assert len({str(z) for z in ours.numpy()}) == 1
+
+
+def their_hessian(function, x):
+    x = tf.constant(x)
+    with tf.GradientTape(persistent=True) as outer:
+        outer.watch(x)
+        with tf.GradientTape() as inner:
+            inner.watch(x)
+            y = function(x)
+        first = tf.convert_to_tensor(inner.gradient(y, x))
+    return outer.jacobian(first, x, experimental_use_pfor=False).numpy()
+
+
+@shows(departures.PRODUCT_HESSIAN)
+@pytest.mark.parametrize(
+    ("name", "x"),
+    [
+        ("segment_prod", [0, 0, 3.0]),
+        ("unsorted_segment_prod", [0, 0, 3.0]),
+        ("unsorted_segment_prod", [0, 2, 3.0]),
+    ],
+)
+def test_product_hessian(name, x):
+    ours, theirs = both(name, [0, 0, 0], *[1] * ("unsorted" in name))
+    a, b, c = x
+    right = [[0, c, b], [c, 0, a], [b, a, 0]]
+    point = torch.tensor(x, dtype=torch.float64)
+    assert_array_equal(torch.autograd.functional.hessian(ours, point), right)
+    assert not np.allclose(their_hessian(theirs, np.array(x)), right)
+
+
+@shows(departures.DROPPED_ROWS)
+def test_dropped_rows():
+    ours, theirs = both("unsorted_segment_prod", [0, 0, -1], 1)
+    for x in ([2, 3, nan], [inf, 3, 1]):
+        assert_array_equal(our_gradient(ours, x)[1:], [x[0], 0])
+        assert np.isnan(their_gradient(theirs, x)[2])
+
+
+@shows(departures.OVERWRITTEN_ROWS)
+def test_overwritten_rows():
+    def stitch(api):
+        return lambda x: api.dynamic_stitch([[0, 0]], [x])
+
+    # Up to 2.21 an overwritten row gets g, on both sides.
+    ours, theirs = (0, nan) if RELEASE >= (2, 22) else (inf, inf)
+    assert_array_equal(our_gradient(stitch(API), [1.0, 2], inf), [ours, inf])
+    assert_array_equal(their_gradient(stitch(tf), [1.0, 2], inf), [theirs, inf])
+
+
+@shows(departures.RACING_STITCH)
+def test_racing_stitch():
+    """A race cannot be shown on demand, so this has our answer alone."""
+    indices = np.arange(40000).reshape(8, -1) % 1000
+    data = np.arange(40000.0).reshape(8, -1)
+    assert_array_equal(API.parallel_dynamic_stitch(list(indices), list(data)), data[-1, -1000:])
+
+
+@shows(departures.NARROW_SUMS)
+@pytest.mark.parametrize("name", departures.NARROW_SUMS.ops)
+def test_narrow_sums(name):
+    ours, theirs = both(name, np.zeros(5000, "int32"), *[1] * ("unsorted" in name))
+    right = {"sum": 5000, "mean": 1, "n": 5000**0.5}[name.split("_")[-1]]
+    for dtype in NARROW_FLOATS:
+        assert_allclose(ours(as_torch(np.ones((5000, 2), dtype))).float(), right, rtol=2**-8)
+    uneven = np.repeat(np.float16([1.75, 0.25]), 5000).reshape(5000, 2)
+    assert_allclose(ours(uneven).float(), right, rtol=2**-10)
+    assert not np.allclose(theirs(uneven), right, rtol=0.01)
+
+
+@shows(departures.NARROW_PRODUCTS)
+@pytest.mark.parametrize("name", departures.NARROW_PRODUCTS.ops)
+def test_narrow_products(name):
+    ours, theirs = both(name, [0, 0, 0], *[1] * ("unsorted" in name))
+    x = np.array([[1024] * 2, [1024] * 2, [1 / 1024] * 2], "float16")
+    assert_array_equal(ours(x), 1024)
+    assert_array_equal(our_gradient(ours, x)[:2], 1)
+    assert_array_equal(theirs(x), inf)
+
+
+@shows(departures.INTEGER_MEANS)
+@pytest.mark.parametrize("name", departures.INTEGER_MEANS.ops)
+def test_integer_means(name):
+    size = [1] * ("unsorted" in name)
+    ours, theirs = both(name, [0, 0], *size)
+    assert_array_equal(ours(np.int8([100, 120])), [110])
+    assert_array_equal(theirs(np.int8([100, 120])), [-18])
+    # TensorFlow is not asked: its count wraps to 0, and the division ends the process.
+    assert_array_equal(getattr(API, name)(np.full(256, 3, "int8"), [0] * 256, *size), [3])
+
+
+@shows(departures.NAN_EXTREMES)
+@pytest.mark.parametrize("name", departures.NAN_EXTREMES.ops)
+def test_nan_in_a_segment(name):
+    ours, theirs = both(name, [0, 0], *[1] * ("unsorted" in name))
+    orders = np.array([[nan, 1], [1, nan]])
+    for x in orders:
+        assert_array_equal(ours(x), [nan])
+        assert_array_equal(our_gradient(ours, x), [0, 0])
+    assert np.isnan([theirs(x) for x in orders]).all() == (RELEASE >= (2, 22))
+
+
+@shows(departures.NARROW_NEXTAFTER)
+@pytest.mark.parametrize("dtype", NARROW_FLOATS)
+def test_narrow_nextafter(dtype):
+    x = np.arange(2**16, dtype="uint16").view(dtype)
+    for target in (-inf, 0, inf):
+        y = np.full_like(x, target)
+        with np.errstate(all="ignore"):
+            right = np.nextafter(x, y).astype("float32")
+        assert_array_equal(API.nextafter(as_torch(x), as_torch(y)).float(), right)
+    with pytest.raises((tf.errors.InvalidArgumentError, tf.errors.NotFoundError)):
+        tf.math.nextafter(tf.constant(x), tf.constant(x))
+
+
+@shows(departures.SUBNORMALS)
+def test_subnormals():
+    x, y = np.float32([2.0**-100] * 9), np.float32([2.0**40] * 9)
+    assert_array_equal(API.divide_no_nan(x, y), np.float32(2.0**-140))
+    assert_array_equal(tf.math.divide_no_nan(x, y), 0)
+
+
+@shows(departures.SIGN_OF_ZERO)
+def test_sign_of_zero():
+    x, y = np.full(33, -0.0, "float32"), np.ones(33, "float32")
+    assert_array_equal(API.xdivy(x, y), 0)
+    signs = {bool(s) for n in (1, 33) for s in np.signbit(tf.math.xdivy(x[:n], y[:n]))}
+    assert signs == {False, True}
+
+
+@shows(departures.STOPPED_SIBLINGS)
+def test_stopped_siblings():
+    def gradient(api, x):
+        first, second = api.dynamic_partition(x, [0, 1], 2)
+        return api.gradients([first, second], x, stop_gradients=[first])[0]
+
+    assert_array_equal(gradient(API, torch.ones(2, requires_grad=True)).detach(), [0, 1])
+    assert tf.function(lambda x: gradient(tf, x), autograph=False)(tf.ones(2)) is None
