@@ -5,7 +5,22 @@ from torch import Tensor
 from . import _config, autodiff, functions
 from ._convert import SizeLike, TensorLike
 from ._releases import RELEASES, Rules
-from .ops import guarded, partition, segment, stitch
+from .ops import (
+    arithmetic,
+    gathering,
+    guarded,
+    losses,
+    norms,
+    partition,
+    reductions,
+    scans,
+    scattering,
+    segment,
+    selection,
+    stitch,
+    unary,
+)
+from .ops.arguments import AxesLike
 
 
 def compat(release: str) -> "Namespace":
@@ -61,6 +76,44 @@ class Namespace:
 
     parallel_dynamic_stitch = dynamic_stitch
 
+    def reduce_euclidean_norm(
+        self,
+        input_tensor: TensorLike,
+        axis: AxesLike = None,
+        keepdims: bool = False,
+        name: str | None = None,
+    ) -> Tensor:
+        """`tfgrad_torch.reduce_euclidean_norm`. From 2.22 on, a norm of 0 has gradient 0."""
+        return norms.reduce_euclidean_norm_under(self._rules, input_tensor, axis, keepdims)
+
+    def norm(
+        self,
+        tensor: TensorLike,
+        ord: float | str = "euclidean",
+        axis: AxesLike = None,
+        keepdims: bool | None = None,
+        name: str | None = None,
+    ) -> Tensor:
+        """`tfgrad_torch.norm`. From 2.22 on, a euclidean norm of 0 has gradient 0."""
+        return norms.norm_under(self._rules, tensor, ord, axis, keepdims)
+
+    def clip_by_norm(
+        self, t: TensorLike, clip_norm: TensorLike, axes: AxesLike = None, name: str | None = None
+    ) -> Tensor:
+        """`tfgrad_torch.clip_by_norm`. From 2.22 on, an infinite `clip_norm` clips nothing."""
+        return norms.clip_by_norm_under(self._rules, t, clip_norm, axes)
+
+    def cumprod(
+        self,
+        x: TensorLike,
+        axis: SizeLike = 0,
+        exclusive: bool = False,
+        reverse: bool = False,
+        name: str | None = None,
+    ) -> Tensor:
+        """`tfgrad_torch.cumprod`. Up to 2.21, the gradient at a zero is 0."""
+        return scans.cumprod_under(self._rules, x, axis, exclusive, reverse)
+
     # The rest is the same in every release.
 
     GradientTape = autodiff.GradientTape
@@ -90,6 +143,36 @@ class Namespace:
     unsorted_segment_prod = staticmethod(segment.unsorted_segment_prod)
     unsorted_segment_sqrt_n = staticmethod(segment.unsorted_segment_sqrt_n)
     unsorted_segment_sum = staticmethod(segment.unsorted_segment_sum)
+    floormod = mod = staticmethod(arithmetic.floormod)
+    maximum = staticmethod(arithmetic.maximum)
+    minimum = staticmethod(arithmetic.minimum)
+    pow = staticmethod(arithmetic.pow)
+    squared_difference = staticmethod(arithmetic.squared_difference)
+    softmax_cross_entropy_with_logits = staticmethod(losses.softmax_cross_entropy_with_logits)
+    l2_normalize = staticmethod(norms.l2_normalize)
+    reduce_max = staticmethod(reductions.reduce_max)
+    reduce_mean = staticmethod(reductions.reduce_mean)
+    reduce_min = staticmethod(reductions.reduce_min)
+    reduce_prod = staticmethod(reductions.reduce_prod)
+    reduce_std = staticmethod(reductions.reduce_std)
+    reduce_sum = staticmethod(reductions.reduce_sum)
+    reduce_variance = staticmethod(reductions.reduce_variance)
+    cumsum = staticmethod(scans.cumsum)
+    nth_element = staticmethod(selection.nth_element)
+    top_k = staticmethod(selection.top_k)
+    abs = staticmethod(unary.abs)
+    ceil = staticmethod(unary.ceil)
+    floor = staticmethod(unary.floor)
+    reciprocal = staticmethod(unary.reciprocal)
+    round = staticmethod(unary.round)
+    rsqrt = staticmethod(unary.rsqrt)
+    sqrt = staticmethod(unary.sqrt)
+    gather = staticmethod(gathering.gather)
+    gather_nd = staticmethod(gathering.gather_nd)
+    one_hot = staticmethod(scattering.one_hot)
+    scatter_nd = staticmethod(scattering.scatter_nd)
+    tensor_scatter_nd_add = staticmethod(scattering.tensor_scatter_nd_add)
+    tensor_scatter_nd_update = staticmethod(scattering.tensor_scatter_nd_update)
 
 
 _NAMESPACES = tuple(

@@ -14,13 +14,15 @@ class Rules(NamedTuple):
     stitch_feeds_overwritten: bool
     # cumprod: the gradient at a zero is exact, not 0.
     cumprod_exact_at_zero: bool
+    # clip_by_norm: an infinite bound clips nothing, instead of giving NaN.
+    clip_by_infinity_is_identity: bool
 
 
 # fmt: off
-#                     xlogy  norm   stitch cumprod
-DEFAULT =       Rules(True,  False, False, True)
+#                     xlogy  norm   stitch cumprod clip
+DEFAULT =       Rules(True,  False, False, True,   False)
 RELEASES = {
-    (2, 21):    Rules(True,  False, True,  False),  # and every earlier release
-    (2, 22):    Rules(False, True,  False, True),
+    (2, 21):    Rules(True,  False, True,  False,  False),  # and every earlier release
+    (2, 22):    Rules(False, True,  False, True,   True),
 }
 # fmt: on

@@ -1,0 +1,97 @@
+"""Reading by index. A negative index is an error, not a count from the end."""
+
+import math
+import operator
+
+from torch import Tensor
+
+from .._checks import common_device
+from .._convert import SizeLike, TensorLike, as_indices, as_tensor
+from .._dtypes import ANY
+from .arguments import as_dim, as_integer, check_has_axes
+from .row_ids import RowIds, as_policy, block_starts, indexed_sizes
+from .segment_frame import SegmentGather
+
+
+def _convert(op: str, params: TensorLike, indices: TensorLike) -> tuple[Tensor, Tensor]:
+    params = as_tensor(op, "params", params, ANY, beside=indices)
+    indices = as_indices(op, "indices", indices, beside=params)
+    check_has_axes(op, "params", params)
+    common_device(op, {"params": params, "indices": indices})
+    return params, indices
+
+
+def _check_batch(op: str, params: Tensor, indices: Tensor, batch: int) -> None:
+    if params.shape[:batch] != indices.shape[:batch]:
+        raise ValueError(
+            f"{op}: batch_dims is {batch}, but params of shape {list(params.shape)} and "
+            f"indices of shape {list(indices.shape)} differ in those axes"
+        )
+
+
+def _rows(params: Tensor, ids: Tensor, batch: int, first: int, stop: int) -> Tensor:
+    """Index the axes `first` to `stop` of params as one. `ids` shares its `batch` leading axes."""
+    outer, rows = params.shape[:first], math.prod(params.shape[first:stop])
+    if first > 0:
+        own = ids.shape[batch:]
+        starts = block_starts([*outer, *[1] * len(own)], rows, params.device)
+        spread = ids.to(params.device).reshape((*outer[:batch], *[1] * (first - batch), *own))
+        ids = starts + spread
+    return SegmentGather.call(params.reshape(math.prod(outer) * rows, *params.shape[stop:]), ids)
+
+
+def gather(
+    params: TensorLike,
+    indices: TensorLike,
+    validate_indices: bool | None = None,
+    axis: SizeLike | None = None,
+    batch_dims: SizeLike = 0,
+    name: str | None = None,
+) -> Tensor:
+    """The slices of `params` at `indices` along `axis`, which defaults to `batch_dims`.
+
+    The shape is `params.shape[:axis] + indices.shape[batch_dims:] + params.shape[axis + 1:]`,
+    and the first `batch_dims` axes of the two go in step. `validate_indices` is ignored.
+
+    Gradient: a dense tensor, in which each slice has the sum of g over its copies.
+    """
+    op = "gather"
+    params, indices = _convert(op, params, indices)
+    given = operator.index(as_integer(op, "batch_dims", batch_dims))
+    if not -indices.dim() <= given <= indices.dim():
+        raise IndexError(
+            f"{op}: batch_dims is {given}, but indices has shape {list(indices.shape)}"
+        )
+    batch = given + indices.dim() if given < 0 else given
+    dim = params.dim() + as_dim(op, "axis", given if axis is None else axis, params.dim())
+    if dim < batch:
+        raise ValueError(f"{op}: axis is {axis}, which is one of the {batch} batch_dims")
+    _check_batch(op, params, indices, batch)
+    ids = RowIds.call(indices, [params.shape[dim]], False, "DEFAULT", op)
+    return _rows(params, ids, batch, dim, dim + 1)
+
+
+def gather_nd(
+    params: TensorLike,
+    indices: TensorLike,
+    batch_dims: SizeLike = 0,
+    name: str | None = None,
+    bad_indices_policy: str = "",
+) -> Tensor:
+    """The slices of `params` at the coordinates that the last axis of `indices` holds.
+
+    The first `batch_dims` axes of the two go in step. With `bad_indices_policy="IGNORE"`, an
+    index out of range gives zeros instead of an error.
+
+    Gradient: a dense tensor, in which each slice has the sum of g over its copies.
+    """
+    op = "gather_nd"
+    params, indices = _convert(op, params, indices)
+    policy = as_policy(op, bad_indices_policy)
+    batch = operator.index(as_integer(op, "batch_dims", batch_dims))
+    if not 0 <= batch < params.dim():
+        raise IndexError(f"{op}: batch_dims is {batch}, but params has shape {list(params.shape)}")
+    sizes = indexed_sizes(op, indices, "params of shape", params.shape, batch)
+    _check_batch(op, params, indices, batch)
+    ids = RowIds.call(indices, sizes, True, policy, op)
+    return _rows(params, ids, batch, batch, batch + len(sizes))
