@@ -14,6 +14,13 @@ enable_language(CXX)
 
 set(TORCH_ROOT "" CACHE PATH "The folder of the torch package")
 set(TFGRAD_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+set(TFGRAD_OPTIMIZE "" CACHE STRING "An optimisation flag for host code, in place of the default")
+set(TFGRAD_CUDA auto CACHE STRING "Whether to build the CUDA kernels: auto, 0 or 1")
+option(TFGRAD_CUDA_STRICT "Fail on any warning of nvcc, register spills included")
+option(TFGRAD_EMULATE_CUDA "Offer the target tfgrad_emulated, which the tests use")
+if(NOT TFGRAD_CUDA MATCHES "^(auto|0|1)$")
+  message(FATAL_ERROR "TFGRAD_CUDA is '${TFGRAD_CUDA}', but must be auto, 0 or 1.")
+endif()
 
 # find_package(Torch) would demand a CUDA toolkit from anyone who has a CUDA build of PyTorch.
 find_library(TORCH_CPU torch_cpu PATHS "${TORCH_ROOT}/lib" NO_DEFAULT_PATH NO_CACHE)
@@ -35,19 +42,22 @@ set(CMAKE_SKIP_RPATH ON)
 add_library(tfgrad_options INTERFACE)
 target_include_directories(tfgrad_options INTERFACE csrc)
 target_include_directories(tfgrad_options SYSTEM INTERFACE "${TORCH_ROOT}/include")
-target_compile_definitions(tfgrad_options INTERFACE TORCH_TARGET_VERSION=0x020b000000000000)
+set(TFGRAD_TORCH_TARGET TORCH_TARGET_VERSION=0x020b000000000000)
+target_compile_definitions(tfgrad_options INTERFACE ${TFGRAD_TORCH_TARGET})
 target_link_libraries(tfgrad_options INTERFACE "${TORCH_CPU}")
 # No traps, so that both sides of a select may be computed. No fused multiply-adds, so that every
 # instruction set rounds alike. Never -ffast-math: NaN and infinity are the point of these ops.
 target_compile_options(tfgrad_options INTERFACE
-  "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-fno-trapping-math;-fno-math-errno;-ffp-contract=off>")
+  -Wall -Wextra -fno-trapping-math -fno-math-errno -ffp-contract=off)
 if(TFGRAD_SANITIZE)
   target_compile_options(tfgrad_options INTERFACE
-    "$<$<COMPILE_LANGUAGE:CXX>:-O1;-g1;-fsanitize=${TFGRAD_SANITIZE};-fno-sanitize-recover=all>")
+    -g1 -fsanitize=${TFGRAD_SANITIZE} -fno-sanitize-recover=all)
   target_link_options(tfgrad_options INTERFACE -fsanitize=${TFGRAD_SANITIZE})
-else()
-  target_compile_options(tfgrad_options INTERFACE -O3)
 endif()
+if(NOT TFGRAD_OPTIMIZE)
+  set(TFGRAD_OPTIMIZE $<IF:$<BOOL:${TFGRAD_SANITIZE}>,-O1,-O3>)
+endif()
+target_compile_options(tfgrad_options INTERFACE ${TFGRAD_OPTIMIZE})
 
 add_library(tfgrad_core OBJECT csrc/core/calls.cpp csrc/core/checks.cpp csrc/core/tensor.cpp)
 target_link_libraries(tfgrad_core PUBLIC tfgrad_options)
@@ -62,3 +72,12 @@ add_library(tfgrad MODULE
   csrc/cpu/stitch.cpp
   csrc/cpu/streams.cpp)
 target_link_libraries(tfgrad PRIVATE tfgrad_core)
+
+list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
+include(CudaSources)
+if(NOT TFGRAD_CUDA STREQUAL "0")
+  include(Cuda)
+endif()
+if(TFGRAD_EMULATE_CUDA)
+  include(CudaEmulation)
+endif()

@@ -9,6 +9,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from tfgrad_torch._binding import NAMESPACE, PORTABLE_KERNELS
 
+from .cuda import emulator
+
 
 class Rerouted(TorchDispatchMode):
     """Sends each of our ops to `find(name)`, if that gives a kernel."""
@@ -34,7 +36,8 @@ class Backend:
 
 CPU = Backend("cpu")
 PORTABLE = Backend("portable", context=lambda: Rerouted(PORTABLE_KERNELS.get))
-BACKENDS = [CPU, PORTABLE]
-if torch.cuda.is_available():
-    BACKENDS.append(Backend("cuda", "cuda"))
+EMULATED = Backend("emulated", context=lambda: Rerouted(emulator.kernels().get))
+CUDA = Backend("cuda", "cuda")
+CUDA_BACKENDS = [EMULATED] * bool(emulator.LIBRARY_PATH) + [CUDA] * torch.cuda.is_available()
+BACKENDS = [CPU, PORTABLE, *CUDA_BACKENDS]
 NATIVE_BACKENDS = [backend for backend in BACKENDS if backend is not PORTABLE]

@@ -115,8 +115,14 @@ TFGRAD_HD uint32_t float_to_half(float value) {
 
 // The nearest bfloat16, in the high half of the result.
 TFGRAD_HD uint32_t float_to_high_bfloat16(float value) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+  uint32_t bits;  // The first operand goes to the high half.
+  asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(value), "f"(0.0f));
+  return bits;
+#else
   const uint32_t bits = bit_cast<uint32_t>(value);
   return value != value ? 0x7fc00000 : (bits + 0x7fff + (bits >> 16 & 1)) & 0xffff0000;
+#endif
 }
 
 template <class S>

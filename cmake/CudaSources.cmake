@@ -1,0 +1,12 @@
+# Sets TFGRAD_CUDA_UNITS to two files that include every CUDA source between them. Parsing PyTorch's
+# headers costs more than most sources do, and two units of about equal cost keep two cores busy.
+function(tfgrad_cuda_unit name)
+  list(TRANSFORM ARGN REPLACE "(.+)" "#include \"cuda/\\1.cu\"\n")
+  string(JOIN "" text ${ARGN})
+  set(unit "${PROJECT_BINARY_DIR}/cuda_${name}.cpp")
+  file(CONFIGURE OUTPUT "${unit}" CONTENT "${text}")
+  set(TFGRAD_CUDA_UNITS ${TFGRAD_CUDA_UNITS} "${unit}" PARENT_SCOPE)
+endfunction()
+
+tfgrad_cuda_unit(pointwise pointwise pointwise_loop stream)
+tfgrad_cuda_unit(rows gather partition parts reduce_runs segment sort spread stitch upload)

@@ -1,0 +1,129 @@
+// The kernels of the pointwise ops: one for each functor's value, and one for its gradients.
+#include "cuda/pointwise_loop.cuh"
+#include "functors/pointwise.h"
+
+namespace tfgrad::cuda {
+namespace {
+
+// Functors that inherit their value share this kernel.
+template <class S, Wide<S> (*kValue)(Wide<S>, Wide<S>)>
+struct Values : PointwiseLoop {
+  TFGRAD_DEVICE void operator()() const {
+    if (grid_thread() >= threads) return;
+    const Place place = locate<kForwardRoles>(grid_thread());
+    const int lanes = lanes_at<S>(place);
+    const Word16 x_word = operands[kX].load<S>(place.offsets[kX], lanes);
+    const Word16 y_word = operands[kY].load<S>(place.offsets[kY], lanes);
+    const auto x = Pack<S>::of(x_word), y = Pack<S>::of(y_word);
+    Pack<S> out;
+    TFGRAD_UNROLL
+    for (int k = 0; k < kLanes<S>; ++k) {
+      out.lanes[k] = narrow<S>(kValue(widen(x.lanes[k]), widen(y.lanes[k])));
+    }
+    operands[kOut].store(place.offsets[kOut], lanes, out);
+  }
+};
+
+template <class S, class Functor>
+struct Gradients : PointwiseLoop {
+  using T = Wide<S>;
+
+  TFGRAD_DEVICE void operator()() const {
+    if (grid_thread() >= threads) return;
+    Place place = locate<kRoles>(grid_thread());
+    const int first_lanes = lanes_at<S>(place);
+    T sums[kLanes<S>] = {};
+    do {
+      const int lanes = lanes_at<S>(place);
+      const Word16 g_word = operands[kGrad].load<S>(place.offsets[kGrad], lanes);
+      const Word16 x_word = operands[kX].load<S>(place.offsets[kX], lanes);
+      const Word16 y_word = operands[kY].load<S>(place.offsets[kY], lanes);
+      const auto g = Pack<S>::of(g_word), x = Pack<S>::of(x_word), y = Pack<S>::of(y_word);
+      TFGRAD_UNROLL
+      for (int role = kDx; role <= kDy; ++role) {
+        if (operands[role].data == nullptr) continue;
+        Pack<S> result;
+        TFGRAD_UNROLL
+        for (int k = 0; k < kLanes<S>; ++k) {
+          const T gk = widen(g.lanes[k]), xk = conj(widen(x.lanes[k])),
+                  yk = conj(widen(y.lanes[k]));
+          const T value = role == kDx ? Functor::dx(gk, xk, yk) : Functor::dy(gk, xk, yk);
+          result.lanes[k] = narrow<S>(value);
+          if (role == summed && k < lanes) sums[k] = sums[k] + value;
+        }
+        if (role != summed) operands[role].store(place.offsets[role], lanes, result);
+      }
+    } while (advance(place));
+    if (summed != kNoRole) {
+      store_sums(summed == kDx ? place.offsets[kDx] : place.offsets[kDy], first_lanes, sums);
+    }
+  }
+
+  TFGRAD_DEVICE void store_sums(int64_t offset, int lanes, const T (&sums)[kLanes<S>]) const {
+    T* const to = static_cast<T*>(operands[summed].data) + offset;
+    const int64_t lane_stride = operands[summed].lane_stride;
+    T total = sums[0];
+    TFGRAD_UNROLL
+    for (int k = 1; k < kLanes<S>; ++k) {
+      if (lane_stride == 0) {
+        total = total + sums[k];
+      } else if (k < lanes) {
+        to[k * lane_stride] = sums[k];
+      }
+    }
+    *to = total;
+  }
+};
+
+template <class Kernel>
+void launch_loop(const Stream& stream, const PointwiseLoop& loop) {
+  stream.launch_threads(loop.threads, Kernel{loop});
+}
+
+template <template <class...> class Functor>
+PointwiseCall checked(const char* op, const Tensor& x, const Tensor& y, const Tensor* grad) {
+  using Names = Functor<float>;
+  return PointwiseCall(op, Names::kXName, x, Names::kYName, y, grad, kPointwiseFamilies<Functor>);
+}
+
+struct Launches {
+  PointwiseLaunch values, gradients;
+};
+
+template <template <class...> class Functor>
+Launches launches_for(ScalarType dtype) {
+  Launches launches;
+  dispatch<kPointwiseFamilies<Functor>>(dtype, [&](auto type) {
+    using S = typename decltype(type)::type;
+    launches = {launch_loop<Values<S, Functor<S>::value>>, launch_loop<Gradients<S, Functor<S>>>};
+  });
+  return launches;
+}
+
+template <const char* kOp, template <class...> class Functor>
+Tensor pointwise_forward(Tensor x, Tensor y) {
+  const PointwiseCall call = checked<Functor>(kOp, x, y, nullptr);
+  return run_forward(kOp, call, x, y, launches_for<Functor>(x.scalar_type()).values);
+}
+
+template <const char* kOp, template <class...> class Functor>
+std::tuple<Tensor, Tensor> pointwise_backward(Tensor grad, Tensor x, Tensor y, bool need_x,
+                                              bool need_y) {
+  const PointwiseCall call = checked<Functor>(kOp, x, y, &grad);
+  return run_backward(kOp, call, grad, x, y, need_x, need_y,
+                      launches_for<Functor>(x.scalar_type()).gradients);
+}
+
+}  // namespace
+
+TFGRAD_CUDA_LIBRARY(m) {
+#define TFGRAD_ADD_POINTWISE(name, Functor)                                         \
+  {                                                                                 \
+    static constexpr char kOp[] = #name, kBackwardOp[] = #name "_backward";         \
+    m.impl(kOp, boxed<pointwise_forward<kOp, functors::Functor>>);                  \
+    m.impl(kBackwardOp, boxed<pointwise_backward<kBackwardOp, functors::Functor>>); \
+  }
+  TFGRAD_POINTWISE_OPS(TFGRAD_ADD_POINTWISE)
+}
+
+}  // namespace tfgrad::cuda
