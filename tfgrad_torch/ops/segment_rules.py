@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from .._binding import bind
+from .._binding import bind, is_first_order
 from .._dtypes import FLOATS, REAL
 from .._portable.segment import divide_by_count
 from .segment_frame import Segment, SegmentGather, Sorted, UnsortedSegmentSum
@@ -65,6 +65,20 @@ class _Extreme(Segment):
         return _total(torch.where(chosen, t, 0), ids, size) / count
 
 
+def _product_of_other_zeros(zeros: Tensor, count: Tensor, ids: Tensor, size: int) -> Tensor:
+    """0 in value, but differentiable, for the true second and third derivatives of a product.
+
+    With four or more zeros those are 0, and the higher ones are taken as 0 too.
+    """
+
+    def sum_of_others(values: Tensor) -> Tensor:
+        return SegmentGather.call(_total(values, ids, size), ids) - values
+
+    one = sum_of_others(zeros)
+    two = (one * one - sum_of_others(zeros * zeros)) / 2
+    return torch.where(count == 2, one, torch.where(count == 3, two, 0))
+
+
 class _Prod(Segment):
     """An element's partial is the product of the others in its segment."""
 
@@ -82,11 +96,12 @@ class _Prod(Segment):
         is_zero = (data == 0) & kept
         zero_count = by_row(_count(is_zero, ids, size))
         nonzeros = torch.where(is_zero | ~kept, 1, data)
-        # Zeros in value, but differentiable: they give the true Hessian of two zeros.
-        zeros = torch.where(is_zero, data, 0)
-        other_zero = torch.where(zero_count == 2, by_row(_total(zeros, ids, size)) - zeros, 0)
         rest = by_row(cls.call(nonzeros, ids, size))
-        partial = torch.where(zero_count > 1, rest * other_zero, rest)
+        other_zeros: Tensor | int = 0
+        if not is_first_order(g):
+            zeros = torch.where(is_zero, data, 0)
+            other_zeros = _product_of_other_zeros(zeros, zero_count, ids, size)
+        partial = torch.where(zero_count > 1, rest * other_zeros, rest)
         partial = torch.where(is_zero, partial, by_row(out) / nonzeros)
         # With two zeros g counts as 0. A finite g meets a partial of 0 anyway, and has to stay
         # for the Hessian.
