@@ -241,6 +241,7 @@ def test_a_tf_function_gives_its_graph_mode_gradients():
         ({"upstream": X.T}, ValueError, r"upstream\[0\] has shape \[5, 6\]"),
         ({"upstream": 1j}, TypeError, r"upstream\[0\] is complex128"),
         ({"tf_fn": lambda x: None}, ValueError, "returned no tensor"),
+        ({"tf_fn": lambda x: [x, object()]}, TypeError, r"output\[1\] of tf_fn"),
     ],
 )
 def test_bad_arguments_are_named(arguments, error, words):

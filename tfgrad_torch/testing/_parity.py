@@ -76,6 +76,9 @@ def _find_failure(comparison: Comparison, given: Case, trials: int) -> str | Non
     reference = comparison.reference(given, strict=True)
     if all(output is None for output in reference.outputs.values()):
         raise ValueError("assert_matches_tf: tf_fn returned no tensor, so nothing can be compared")
+    for path, output in reference.outputs.items():
+        if output is not None:
+            _numbers(f"output{path} of tf_fn", output)
     if found := comparison.first_difference(reference):
         return _report(comparison, "On the inputs as given", reference, found)
     accepted = []
