@@ -1,6 +1,6 @@
 """TensorFlow's ops with TensorFlow's gradients, for PyTorch."""
 
-from . import functions
+from . import functions, testing
 from ._compat import Namespace, compat
 from ._config import show_config
 from .autodiff import (
@@ -13,6 +13,7 @@ from .autodiff import (
     while_loop,
 )
 from .ops.arithmetic import floormod, maximum, minimum, pow, squared_difference
+from .ops.encoding import one_hot
 from .ops.gathering import gather, gather_nd
 from .ops.guarded import div_no_nan, mul_no_nan, nextafter, reciprocal_no_nan, xdivy, xlog1py, xlogy
 from .ops.losses import softmax_cross_entropy_with_logits
@@ -28,7 +29,7 @@ from .ops.reductions import (
     reduce_variance,
 )
 from .ops.scans import cumprod, cumsum
-from .ops.scattering import one_hot, scatter_nd, tensor_scatter_nd_add, tensor_scatter_nd_update
+from .ops.scattering import scatter_nd, tensor_scatter_nd_add, tensor_scatter_nd_update
 from .ops.segment import (
     segment_max,
     segment_mean,
@@ -110,6 +111,7 @@ __all__ = [
     "stop_gradient",
     "tensor_scatter_nd_add",
     "tensor_scatter_nd_update",
+    "testing",
     "top_k",
     "unsorted_segment_max",
     "unsorted_segment_mean",

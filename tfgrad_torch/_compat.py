@@ -2,11 +2,12 @@
 
 from torch import Tensor
 
-from . import _config, autodiff, functions
+from . import _config, autodiff, functions, testing
 from ._convert import SizeLike, TensorLike
 from ._releases import RELEASES, Rules
 from .ops import (
     arithmetic,
+    encoding,
     gathering,
     guarded,
     losses,
@@ -120,6 +121,7 @@ class Namespace:
     UnconnectedGradients = autodiff.UnconnectedGradients
     default_gradient = autodiff.default_gradient
     functions = functions
+    testing = testing
     compat = staticmethod(compat)
     show_config = staticmethod(_config.show_config)
     cond = staticmethod(autodiff.cond)
@@ -169,7 +171,7 @@ class Namespace:
     sqrt = staticmethod(unary.sqrt)
     gather = staticmethod(gathering.gather)
     gather_nd = staticmethod(gathering.gather_nd)
-    one_hot = staticmethod(scattering.one_hot)
+    one_hot = staticmethod(encoding.one_hot)
     scatter_nd = staticmethod(scattering.scatter_nd)
     tensor_scatter_nd_add = staticmethod(scattering.tensor_scatter_nd_add)
     tensor_scatter_nd_update = staticmethod(scattering.tensor_scatter_nd_update)

@@ -7,9 +7,8 @@ import torch
 from torch import Tensor
 
 from .._binding import bind
-from .._checks import broadcast_shape, common_device
 from .._convert import TensorLike, as_operands
-from .._dtypes import INDICES, INEXACT, INTEGERS, REAL, SIGNED
+from .._dtypes import FLOATS, INDICES, INEXACT, INTEGERS, REAL, SIGNED, widened
 from .._portable.rows import position_name
 from .arguments import is_readable
 from .pointwise import Gradients, Pointwise
@@ -67,6 +66,17 @@ def _refuse_integers(op: str, y: Tensor, is_bad: Tensor, rule: str) -> None:
         raise ValueError(f"{op}: {position_name('y', y, position)} is {value}, but {rule}")
 
 
+def _float_remainder(x: Tensor, y: Tensor) -> Tensor:
+    out = torch.remainder(x, y)
+    if not (is_readable(out) and out.sum().isnan()):
+        return out
+    # PyTorch's vector loop on the CPU gives NaN where x / y overflows. Taking out multiples of y
+    # in stages is exact, and keeps each quotient in range.
+    x, y = widened(x), widened(y)
+    stage = 2.0 ** (768 if x.dtype == torch.float64 else 96)
+    return x.fmod(y * stage * stage).fmod(y * stage).remainder(y).to(out.dtype)
+
+
 @bind("floormod")
 class FloorMod(Pointwise):
     """The remainder of floor division."""
@@ -79,7 +89,7 @@ class FloorMod(Pointwise):
     def value(x: Tensor, y: Tensor) -> Tensor:
         dtype = x.dtype
         if dtype not in INTEGERS:
-            return torch.remainder(x, y)
+            return _float_remainder(x, y)
         if dtype in WIDE_UNSIGNED:
             x, y = x.long(), y.long()
         if x.numel():
@@ -115,7 +125,7 @@ class Pow(Pointwise):
         elif y.dim() == 0 and x.is_floating_point() and is_readable(y):
             # PyTorch has much faster kernels for these exponents, if they are Python numbers.
             exponent = y.item()
-            if exponent in (-1, 0, 1, 2, 3):
+            if exponent in (-2, -1, 0, 1, 2, 3):
                 return x.pow(exponent)
             if exponent in (-0.5, 0.5):
                 # Unlike a root, C's pow ignores the sign of -0 and of -inf.
@@ -153,11 +163,30 @@ def _log_or_zero(x: Tensor) -> Tensor:
     return torch.where(x != 0 if x.is_complex() else x > 0, x, 1).log()
 
 
-def squared_magnitude(x: Tensor) -> Tensor:
-    """|x|², which is real, with no root on the way."""
-    if x.is_complex():
-        return squared_magnitude(x.real) + squared_magnitude(x.imag)
-    return x * x
+@bind("squared_difference")
+class SquaredDifference(Pointwise):
+    """(x − y)², for real operands."""
+
+    dtypes = FLOATS + INDICES
+
+    @staticmethod
+    def value(x: Tensor, y: Tensor) -> Tensor:
+        return (x - y).square_()
+
+    @staticmethod
+    def dx(g: Tensor, x: Tensor, y: Tensor) -> Tensor:
+        return 2 * g * (x - y)
+
+    @staticmethod
+    def dy(g: Tensor, x: Tensor, y: Tensor) -> Tensor:
+        return 2 * g * (y - x)
+
+    @classmethod
+    def gradients(cls, g: Tensor, x: Tensor, y: Tensor, need_x: bool, need_y: bool) -> Gradients:
+        if not (need_x and need_y):
+            return super().gradients(g, x, y, need_x, need_y)
+        dx = cls.dx(g, x, y)
+        return dx.sum_to_size(x.shape), -dx.sum_to_size(y.shape)
 
 
 def maximum(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
@@ -190,7 +219,7 @@ def pow(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     Gradient: dx = g·y·x^(y − 1), and dy = g·out·log(x) with the logarithm taken as 0 unless
     x > 0 (for complex x, unless x ≠ 0).
     """
-    return Pow.call(*as_operands("pow", x, y, Pow.dtypes))
+    return Pow.call(*as_operands("pow", x, y, INEXACT + SIGNED))
 
 
 def squared_difference(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
@@ -198,9 +227,8 @@ def squared_difference(x: TensorLike, y: TensorLike, name: str | None = None) ->
 
     Gradient: dx = 2g·(x − y) and dy = −dx. Only the real part of a complex g counts.
     """
-    op = "squared_difference"
-    x, y = as_operands(op, x, y, INEXACT + INDICES)
-    common_device(op, {"x": x, "y": y})
-    if x.shape != y.shape:
-        broadcast_shape(op, "x", x, "y", y)
-    return squared_magnitude(x - y).to(x.dtype)
+    x, y = as_operands("squared_difference", x, y, INEXACT + INDICES)
+    if not x.is_complex():
+        return SquaredDifference.call(x, y)
+    parts = SquaredDifference.call(x.real, y.real) + SquaredDifference.call(x.imag, y.imag)
+    return parts.to(x.dtype)

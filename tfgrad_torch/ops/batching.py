@@ -1,5 +1,6 @@
 """The frame of ops that count their axes from the end, and so take any leading batch."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from torch import Tensor
@@ -7,19 +8,24 @@ from torch import Tensor
 from .._binding import Op
 
 
+def batch_first(info: Any, in_dims: Any, inputs: Sequence[Any]) -> list[Any]:
+    """The inputs of a `vmap` rule, with the batch as the first axis of every tensor."""
+
+    def moved(tensor: Tensor, dim: int | None) -> Tensor:
+        return (
+            tensor.expand(info.batch_size, *tensor.shape) if dim is None else tensor.movedim(dim, 0)
+        )
+
+    pairs = zip(inputs, in_dims, strict=True)
+    return [moved(value, dim) if isinstance(value, Tensor) else value for value, dim in pairs]
+
+
 class LeadingBatch(Op):
     """An op with one result, which `vmap` calls once with the batch in front of each tensor."""
 
     @classmethod
     def vmap(cls, info: Any, in_dims: Any, *inputs: Any) -> tuple[Tensor, int]:
-        def batch_first(value: Any, dim: Any) -> Any:
-            if not isinstance(value, Tensor):
-                return value
-            if dim is None:
-                return value.expand(info.batch_size, *value.shape)
-            return value.movedim(dim, 0)
-
-        return cls.call(*map(batch_first, inputs, in_dims)), 0
+        return cls.call(*batch_first(info, in_dims, inputs)), 0
 
 
 class IndexOp(LeadingBatch):

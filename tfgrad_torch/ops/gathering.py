@@ -7,10 +7,11 @@ from torch import Tensor
 
 from .._checks import common_device
 from .._convert import SizeLike, TensorLike, as_indices, as_tensor
-from .._dtypes import ANY
+from .._dtypes import ANY, NARROW_FLOATS, as_signed_bits
 from .arguments import as_dim, as_integer, check_has_axes
 from .row_ids import RowIds, as_policy, block_starts, indexed_sizes
 from .segment_frame import SegmentGather
+from .unsigned import with_dtype_of
 
 
 def _convert(op: str, params: TensorLike, indices: TensorLike) -> tuple[Tensor, Tensor]:
@@ -38,6 +39,18 @@ def _rows(params: Tensor, ids: Tensor, batch: int, first: int, stop: int) -> Ten
         spread = ids.to(params.device).reshape((*outer[:batch], *[1] * (first - batch), *own))
         ids = starts + spread
     return SegmentGather.call(params.reshape(math.prod(outer) * rows, *params.shape[stop:]), ids)
+
+
+def _elements(params: Tensor, ids: Tensor, batch: int) -> Tensor:
+    """`_rows` along the last axis, without an id for each element of the result.
+
+    Only for the CPU, where no id is dropped and PyTorch sums the gradient in a fixed order. It
+    would sum 16-bit floats in 16 bits.
+    """
+    outer, own = params.shape[:-1], ids.shape[batch:]
+    spread = ids.reshape(*outer[:batch], *[1] * (len(outer) - batch), math.prod(own))
+    picked = as_signed_bits(params).gather(-1, spread.expand(*outer, -1))
+    return with_dtype_of(picked.reshape((*outer, *own)), params.dtype)
 
 
 def gather(
@@ -68,6 +81,8 @@ def gather(
         raise ValueError(f"{op}: axis is {axis}, which is one of the {batch} batch_dims")
     _check_batch(op, params, indices, batch)
     ids = RowIds.call(indices, [params.shape[dim]], False, "DEFAULT", op)
+    if 0 < dim == params.dim() - 1 and params.is_cpu and params.dtype not in NARROW_FLOATS:
+        return _elements(params, ids, batch)
     return _rows(params, ids, batch, dim, dim + 1)
 
 

@@ -13,10 +13,17 @@ from .._convert import TensorLike, as_operands, as_tensor
 from .._dtypes import FLOATS, INEXACT, INTEGERS, NUMBERS, REAL, as_signed_bits, widened
 from .._releases import DEFAULT, Rules
 from .arguments import AxesLike, Dims, as_dims, as_list, check_broadcasts_to
-from .arithmetic import Maximum, Pow, squared_magnitude
+from .arithmetic import Maximum, Pow
 from .batching import LeadingBatch
 from .guarded import DivNoNan
-from .reductions import extreme, narrowed_like, reduction_arguments, total, without_dims
+from .reductions import (
+    extreme,
+    narrowed_like,
+    reduction_arguments,
+    squared_magnitude,
+    total,
+    without_dims,
+)
 from .unary import Abs, Rsqrt, Sqrt
 from .unsigned import with_dtype_of
 
@@ -194,6 +201,9 @@ def _as_bound(
     op: str, argument: str, value: TensorLike, x_name: str, x: Tensor, norms: Tensor
 ) -> Tensor:
     """`value` in the dtype of the `norms` that it bounds. It must broadcast to x's shape."""
+    if isinstance(value, (int, float)):
+        # A product, so that torch.compile keeps the number an input instead of a constant.
+        return _constant(1, norms) * value
     if isinstance(value, (Tensor, np.ndarray, np.generic)):
         bound = as_tensor(op, argument, value, REAL, beside=x).to(norms.dtype)
     else:
@@ -225,11 +235,14 @@ def clip_by_norm_under(
     bound = _as_bound(op, "clip_norm", clip_norm, "t", t, squares)
     bound = Maximum.call(bound, _constant(0, bound))
     norms = torch.where(squares > 0, Sqrt.call(squares), squares)
-    if not rules.clip_by_infinity_is_identity:
+
+    def clipped(bound: Tensor) -> Tensor:
         return (wide * bound / Maximum.call(norms, bound)).to(t.dtype)
-    if isinstance(clip_norm, (int, float)) and clip_norm > torch.finfo(t.dtype).max:
-        return t.clone()
-    is_unbounded = bound == math.inf
-    bound = torch.where(is_unbounded, 1, bound)
-    clipped = wide * bound / Maximum.call(norms, bound)
-    return torch.where(is_unbounded.to(t.device), wide, clipped).to(t.dtype)
+
+    if not rules.clip_by_infinity_is_identity:
+        return clipped(bound)
+    largest = torch.finfo(t.dtype).max
+    if isinstance(clip_norm, (int, float)) and not torch.compiler.is_compiling():
+        return t.clone() if clip_norm > largest else clipped(bound)
+    is_unbounded = bound > largest
+    return torch.where(is_unbounded.to(t.device), t, clipped(torch.where(is_unbounded, 1, bound)))

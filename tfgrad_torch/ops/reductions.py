@@ -15,11 +15,18 @@ from .._binding import bind
 from .._convert import TensorLike, as_tensor
 from .._dtypes import INEXACT, INTEGERS, NUMBERS, REAL, as_signed_bits, widened
 from .arguments import AxesLike, Dims, as_dims
-from .arithmetic import squared_magnitude
 from .batching import LeadingBatch
 from .scans import Cumprod
 from .unary import Sqrt
 from .unsigned import as_sort_keys, from_sort_keys, unsigned_divmod, with_dtype_of
+
+
+def squared_magnitude(x: Tensor) -> Tensor:
+    """|x|², which is real, with no root on the way."""
+    if x.is_complex():
+        return squared_magnitude(x.real) + squared_magnitude(x.imag)
+    return x * x
+
 
 # These helpers keep the reduced axes. PyTorch reads an empty `dims` as all axes, so they do not
 # pass it on.
@@ -91,6 +98,7 @@ class ReduceProd(LeadingBatch):
     @staticmethod
     def _others(x: Tensor) -> Tensor:
         """For each element, the product of those before it times that of those after it."""
+        x = x.contiguous()
         before, after = (Cumprod.call(x, -1, True, reverse, True) for reverse in (False, True))
         return before * after
 

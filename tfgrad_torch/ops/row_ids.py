@@ -90,7 +90,7 @@ def indexed_sizes(
     if first + depth > len(shape):
         raise ValueError(
             f"{op}: indices of shape {list(indices.shape)} holds {depth} coordinates for each "
-            f"element, but {name} {list(shape)} has {len(shape) - first} axes to index"
+            f"element, but {name} {list(shape)} takes at most {len(shape) - first}"
         )
     return [shape[first + axis] for axis in range(depth)]
 

@@ -2,18 +2,85 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
 
+from .._binding import Op, bind
 from .._checks import common_device
-from .._convert import SizeLike, TensorLike, as_indices, as_operands, as_size, as_tensor
-from .._dtypes import ANY, INDICES, NUMBERS, DTypes, as_signed_bits, dtype_name, widened
-from .arguments import IntegersLike, as_dim, as_list, check_fits_memory, check_has_axes
-from .row_ids import RowIds, as_policy, indexed_sizes
-from .segment_frame import UnsortedSegmentSum
-from .stitch import DynamicStitch
+from .._convert import TensorLike, as_indices, as_operands, as_size, as_tensor
+from .._dtypes import ANY, NUMBERS, DTypes, as_signed_bits, widened
+from .._portable.rows import parked
+from .arguments import IntegersLike, as_list, check_fits_memory, check_has_axes
+from .batching import batch_first
+from .row_ids import RowIds, as_policy, block_starts, indexed_sizes
+from .segment_frame import SegmentGather, UnsortedSegmentSum
 from .unsigned import with_dtype_of
+
+
+@bind("overwrite_rows")
+class OverwriteRows(Op):
+    """A copy of `table` with `table[ids] = updates`. The 1-D ids are distinct or out of range."""
+
+    signature = "(Tensor table, Tensor ids, Tensor updates) -> Tensor"
+
+    @classmethod
+    def fake(cls, table: Tensor, ids: Tensor, updates: Tensor) -> Tensor:
+        check_has_axes(cls.op_name, "table", table)
+        return table.new_empty(table.shape)
+
+    @classmethod
+    def portable(cls, table: Tensor, ids: Tensor, updates: Tensor) -> Tensor:
+        check_has_axes(cls.op_name, "table", table)
+        rows = table.shape[0]
+        # The dropped updates go to a spare row, since to filter them would wait for the device.
+        out = table.new_empty((rows + 1, *table.shape[1:]))
+        out[:rows] = table
+        as_signed_bits(out).index_put_((parked(ids, rows),), as_signed_bits(updates))
+        return out.resize_(table.shape)
+
+    @classmethod
+    def save(cls, ctx: Any, inputs: tuple[Tensor, ...], output: Tensor) -> Sequence[Tensor]:
+        ctx.shape = output.shape
+        return (inputs[1],)
+
+    @staticmethod
+    def _zero_updates(like: Tensor, ids: Tensor) -> Tensor:
+        return like.new_zeros(()).expand(*ids.shape, *like.shape[1:])
+
+    @classmethod
+    def pullback(cls, ctx: Any, saved: Sequence[Tensor], g: Tensor) -> tuple[Tensor | None, ...]:
+        (ids,), (need_table, _, need_updates) = saved, ctx.needs_input_grad
+        return (
+            cls.call(g, ids, cls._zero_updates(g, ids)) if need_table else None,
+            None,
+            SegmentGather.call(g, ids) if need_updates else None,
+        )
+
+    @classmethod
+    def pushforward(cls, ctx: Any, saved: Sequence[Tensor], *tangents: Any) -> Tensor:
+        (ids,), (table, _, updates) = saved, tangents
+        return cls.call(
+            updates.new_zeros(()).expand(ctx.shape) if table is None else table,
+            ids,
+            cls._zero_updates(table, ids) if updates is None else updates,
+        )
+
+    @classmethod
+    def vmap(cls, info: Any, in_dims: Any, *inputs: Tensor) -> tuple[Tensor, int]:
+        table, ids, updates = batch_first(info, in_dims, inputs)
+        starts = block_starts([info.batch_size, 1], table.shape[1], ids.device)
+        ids = torch.where((ids >= 0) & (ids < table.shape[1]), ids + starts, -1)
+        out = cls.call(table.flatten(0, 1), ids.flatten(), updates.flatten(0, 1))
+        return out.reshape(table.shape), 0
+
+
+def _last_writes(ids: Tensor, rows: int) -> Tensor:
+    """The 1-D `ids`, with -1 for each that a later one repeats."""
+    places, turns = parked(ids, rows), torch.arange(ids.shape[0], device=ids.device)
+    last = turns.new_zeros(()).expand(rows + 1).scatter_reduce(0, places, turns, "amax")
+    return torch.where(last.gather(0, places) == turns, ids, -1)
 
 
 def _targets(
@@ -100,74 +167,10 @@ def tensor_scatter_nd_update(
     op = "tensor_scatter_nd_update"
     tensor, indices, updates = _convert(op, tensor, indices, updates, ANY)
     ids, rows = _targets(op, indices, updates, "tensor of shape", tensor.shape, "DEFAULT")
-    table = tensor.reshape(rows, *tensor.shape[indices.shape[-1] :])
-    every_row = torch.arange(rows, device=tensor.device)
-    return DynamicStitch.call([every_row, ids], [table, updates], rows, False).reshape(tensor.shape)
-
-
-def one_hot(
-    indices: TensorLike,
-    depth: SizeLike,
-    on_value: TensorLike | None = None,
-    off_value: TensorLike | None = None,
-    axis: SizeLike | None = None,
-    dtype: torch.dtype | None = None,
-    name: str | None = None,
-) -> Tensor:
-    """A new axis of length `depth` with `on_value` (1) at each index and `off_value` (0) elsewhere.
-
-    An index outside [0, depth), such as −1, gives a row of `off_value`. The new axis is the last
-    by default. The dtype is `dtype`, or else that of the two values, or else float32.
-
-    Gradient: none, not even for the two values.
-    """
-    op = "one_hot"
-    if not isinstance(indices, (list, tuple, range)):
-        indices = as_tensor(op, "indices", indices, (torch.uint8, torch.int8, *INDICES)).long()
-    indices = as_indices(op, "indices", indices, beside=on_value)
-    depth = as_size(op, "depth", depth)
-    dim = as_dim(op, "axis", -1 if axis is None else axis, indices.dim() + 1)
-    on, off = _on_and_off(on_value, off_value, dtype)
-    device = common_device(op, {"indices": indices, "on_value": on, "off_value": off})
-    places = indices.to(device, torch.int64).unsqueeze(dim)
-    shape = list(places.shape)
-    shape[dim] = depth
-    dtype, on, off = on.dtype, as_signed_bits(on.to(device)), as_signed_bits(off.to(device))
-    check_fits_memory(op, "depth", depth, shape, off)
-    if not torch.compiler.is_compiling() and depth == 0:
-        return with_dtype_of(off.new_empty(shape), dtype)
-    inside = places.clamp(0, depth - 1)
-    rows = off.expand(shape).scatter(dim, inside, torch.where(inside == places, on, off))
-    return with_dtype_of(rows, dtype)
-
-
-def _on_and_off(
-    on: TensorLike | None, off: TensorLike | None, dtype: torch.dtype | None
-) -> tuple[Tensor, Tensor]:
-    """The two values as constant 0-d tensors of the result's dtype."""
-    op = "one_hot"
-    if dtype is None:
-        if on is not None and off is not None:
-            dtype = as_operands(op, on, off, ANY, ("on_value", "off_value"))[0].dtype
-        elif on is not None:
-            dtype = as_tensor(op, "on_value", on, ANY).dtype
-        else:
-            dtype = torch.float32 if off is None else as_tensor(op, "off_value", off, ANY).dtype
-    elif dtype not in ANY:
-        raise TypeError(f"{op}: dtype is {dtype!r}, but must be a number or bool dtype of PyTorch")
-    return _as_value("on_value", on, 1, dtype), _as_value("off_value", off, 0, dtype)
-
-
-def _as_value(argument: str, value: TensorLike | None, default: int, dtype: torch.dtype) -> Tensor:
-    like = torch.scalar_tensor(default, dtype=dtype, device="cpu")
-    if value is None:
-        return like
-    value = as_operands("one_hot", like, value, ANY, ("dtype", argument))[1]
-    if value.dim() != 0:
-        raise ValueError(f"one_hot: {argument} must be 0-d, but has shape {list(value.shape)}")
-    if value.dtype != dtype:
-        raise TypeError(
-            f"one_hot: {argument} has dtype {dtype_name(value.dtype)}, "
-            f"but dtype is {dtype_name(dtype)}"
-        )
-    return value.detach()
+    row_shape = tensor.shape[indices.shape[-1] :]
+    out = OverwriteRows.call(
+        tensor.reshape(rows, *row_shape),
+        _last_writes(ids.to(tensor.device).reshape(-1), rows),
+        updates.to(tensor.device).reshape(ids.numel(), *row_shape),
+    )
+    return out.reshape(tensor.shape)

@@ -54,8 +54,8 @@ class Sqrt(_Guarded):
     @staticmethod
     def dx(g: Tensor, y: Tensor) -> Tensor:
         if is_first_order(g):
-            return Xdivy.call(g, y + y)
-        return MulNoNan.call(Reciprocal.call(y + y), g)
+            return Xdivy.call(0.5 * g, y)
+        return MulNoNan.call(Reciprocal.call(y), 0.5 * g)
 
 
 @bind("rsqrt")
