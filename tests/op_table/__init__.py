@@ -2,10 +2,10 @@
 
 import pytest
 
-from . import guarded, rows
+from . import elementwise, guarded, indexing, reductions, rows
 from .row import Maker, OpRow, Sample, Value
 
-OPS: list[OpRow] = [*guarded.OPS, *rows.OPS]
+OPS: list[OpRow] = [*guarded.OPS, *rows.OPS, *elementwise.OPS, *reductions.OPS, *indexing.OPS]
 
 __all__ = ["OPS", "Maker", "OpRow", "Sample", "Value", "each_op", "each_op_and_dtype"]
 

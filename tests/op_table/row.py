@@ -28,6 +28,10 @@ def true_division_dtype(dtype):
     return torch.float32 if dtype.itemsize <= 2 else torch.float64
 
 
+def real_dtype(dtype):
+    return dtype.to_real()
+
+
 class Sample:
     """The arguments of one call."""
 
@@ -144,6 +148,8 @@ class OpRow:
     result_dtype: Callable[[torch.dtype], torch.dtype] = lambda dtype: dtype
     # Whether `samples[0]` fixes the result's shape, so that it runs on meta tensors.
     has_static_shape: bool = True
+    # False for an op that has no gradient at all.
+    is_connected: bool = True
     # Whether Inductor compiles this row, which takes seconds. True for one row of each family.
     with_inductor: bool = False
     release: str | None = None

@@ -1,12 +1,14 @@
 """First and second derivatives against finite differences, in both modes and batched."""
 
 import torch
-from torch.autograd import gradcheck, gradgradcheck
+from torch.autograd import forward_ad, gradcheck, gradgradcheck
 
-from tests.op_table import Maker, each_op_and_dtype
+from tests.op_table import Maker, each_op, each_op_and_dtype
 from tests.running import float_outputs
 
-each_precise_case = each_op_and_dtype(lambda op, dtype: dtype in (torch.float64, torch.complex128))
+each_precise_case = each_op_and_dtype(
+    lambda op, dtype: op.is_connected and dtype in (torch.float64, torch.complex128)
+)
 
 
 def problems(op, dtype):
@@ -34,3 +36,12 @@ def test_gradgradcheck(op, dtype):
     torch.manual_seed(0)
     for function, inputs in problems(op, dtype):
         assert gradgradcheck(function, inputs, check_fwd_over_rev=True, fast_mode=dtype.is_complex)
+
+
+@each_op(lambda op: not op.is_connected)
+def test_an_op_with_no_gradient_is_unconnected_in_both_modes(op):
+    for function, inputs in problems(op, torch.float64):
+        with forward_ad.dual_level():
+            (out,) = function(*[forward_ad.make_dual(t, torch.ones_like(t)) for t in inputs])
+            assert forward_ad.unpack_dual(out).tangent is None
+        assert not out.requires_grad

@@ -83,7 +83,11 @@ def test_per_sample_gradients(op):
 def test_tangents_survive_a_backward_pass_that_builds_no_graph(op):
     loss, inputs = scalar_problem(op)
     tangents = tuple(Maker(torch.float64)(*t.shape) for t in inputs)
-    expected = torch.autograd.functional.vhp(loss, inputs, tangents)[1]
+    # Not vhp: the cross-entropy's rule is no true gradient off the simplex, so order matters.
+    expected = tuple(
+        sum(torch.tensordot(block, v, v.dim()) for block, v in zip(row, tangents, strict=True))
+        for row in hessian(loss, inputs)
+    )
     with forward_ad.dual_level():
         duals = [
             forward_ad.make_dual(t.requires_grad_(), v)
