@@ -37,8 +37,16 @@ inline cudaStream_t current_stream(int32_t device) {
   return static_cast<cudaStream_t>(stream);
 }
 
+// How many blocks must fit on a multiprocessor, if a kernel says. With 0 the compiler chooses.
+template <class Kernel, class = void>
+inline constexpr int kResidentBlocks = 0;
+template <class Kernel>
+inline constexpr int kResidentBlocks<Kernel, std::void_t<decltype(Kernel::kResidentBlocks)>> =
+    Kernel::kResidentBlocks;
+
 template <int kThreads, class Kernel>
-__global__ void __launch_bounds__(kThreads) run(const __grid_constant__ Kernel kernel) {
+__global__ void __launch_bounds__(kThreads, kResidentBlocks<Kernel>)
+    run(const __grid_constant__ Kernel kernel) {
   if constexpr (std::is_invocable_v<Kernel>) {
     kernel();
   } else {

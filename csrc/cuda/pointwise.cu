@@ -27,6 +27,8 @@ struct Values : PointwiseLoop {
 template <class S, class Functor>
 struct Gradients : PointwiseLoop {
   using T = Wide<S>;
+  // The compiler would rather spill a complex logarithm's registers than give up a block.
+  static constexpr int kResidentBlocks = kIsComplex<S> ? 2 : 0;
 
   TFGRAD_DEVICE void operator()() const {
     if (grid_thread() >= threads) return;

@@ -99,22 +99,24 @@ struct Finish {
   const int64_t* counts;
   void* out;
   ScalarType out_dtype;
-  int64_t width, numel;
+  Tiling tiling;
 
   TFGRAD_DEVICE void operator()() const {
-    const int64_t first = int64_t{blockIdx.x} * kInFlight * kThreads + threadIdx.x;
+    const Tile tile = tiling.tile();
+    const Divisor by_columns(tile.columns);
+    const int64_t first = tile.first_row * tiling.columns + tile.first_column;
     T values[kInFlight];
     TFGRAD_UNROLL
     for (int k = 0; k < kInFlight; ++k) {
-      const int64_t i = first + k * kThreads;
-      if (i >= numel) continue;
-      values[k] = load_element<T>(table_dtype, table, i);
-      if constexpr (Policy::kNeedsCount) values[k] = Policy::finish(values[k], counts[i / width]);
+      const int item = threadIdx.x + k * kThreads;
+      values[k] = item < tile.items() ? load_element<T>(table_dtype, table, first + item) : T(0);
     }
     TFGRAD_UNROLL
     for (int k = 0; k < kInFlight; ++k) {
-      if (first + k * kThreads < numel)
-        store_element(out_dtype, out, first + k * kThreads, values[k]);
+      const int item = threadIdx.x + k * kThreads;
+      if (item >= tile.items()) return;
+      const int64_t count = Policy::kNeedsCount ? counts[tile.first_row + item / by_columns] : 0;
+      store_element(out_dtype, out, first + item, Policy::finish(values[k], count));
     }
   }
 };
@@ -123,9 +125,10 @@ template <class Policy, class T>
 void finish(const Stream& stream, const void* table, ScalarType table_dtype, const int64_t* counts,
             const Tensor& out) {
   using Kernel = Finish<Policy, T>;
-  stream.launch(ceil_div(out.numel(), Kernel::kInFlight * kThreads),
-                Kernel{table, table_dtype, counts, out.mutable_data_ptr(), out.scalar_type(),
-                       out.numel() / out.size(0), out.numel()});
+  constexpr int kItems = Kernel::kInFlight * kThreads;
+  const auto tiling = Tiling::of_items(out.size(0), out.numel() / out.size(0), kItems, kItems);
+  stream.launch(tiling.blocks(), Kernel{table, table_dtype, counts, out.mutable_data_ptr(),
+                                        out.scalar_type(), tiling});
 }
 
 }  // namespace tfgrad::cuda

@@ -89,6 +89,7 @@ struct ScanCounts : SortPass {
 };
 
 struct DealEntries : SortPass {
+  static constexpr int kResidentBlocks = 4;
   int64_t* out;
 
   struct Shared {
@@ -160,7 +161,8 @@ SortedRows::SortedRows(const Stream& stream, const Ids& ids, int64_t count, int6
   }
   constexpr int64_t kFewestEntries = 8 * kThreads, kMostBlocks = 512;
   const int64_t blocks =
-      std::min({ceil_div(count, kFewestEntries), 4 * stream.multiprocessors(), kMostBlocks});
+      std::min({ceil_div(count, kFewestEntries),
+                DealEntries::kResidentBlocks * stream.multiprocessors(), kMostBlocks});
   const int block_digits =
       kThreads / std::bit_ceil<uint64_t>(ceil_div(blocks, ScanCounts::kPerThread));
   const int passes = ceil_div(id_bits, kMostDigitBits), digit_bits = ceil_div(id_bits, passes);

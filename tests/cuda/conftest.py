@@ -11,7 +11,9 @@ _backends = [backend for backend in CUDA_BACKENDS if _on_gpu or backend.device =
 
 collect_ignore_glob = [] if _backends else ["test_*.py"]
 collect_ignore = [] if _on_gpu else ["test_device.py"]
-collect_ignore += [] if emulator.LIBRARY_PATH else ["test_launches.py", "test_build.py"]
+collect_ignore += (
+    [] if emulator.LIBRARY_PATH else ["test_launches.py", "test_build.py", "test_gpu_script.py"]
+)
 
 
 @pytest.fixture(params=_backends, ids=lambda backend: backend.name)

@@ -1,0 +1,1 @@
+raise ImportError("a GPU machine need not have tensorflow")
