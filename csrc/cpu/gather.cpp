@@ -1,39 +1,43 @@
 // segment_gather, which is also the backward pass of the segment sums and means.
-#include "cpu/ids.h"
-#include "cpu/parallel.h"
+#include "cpu/row_moves.h"
 
 namespace tfgrad::cpu {
 
-void gather_rows(const Tensor& table, const Ids& ids, const Tensor& out) {
-  if (out.numel() == 0) return;
-  const int64_t width = out.numel() / ids.size(), table_rows = table.size(0);
+Tensor gather_rows(const RowsCall& call, const Tensor& table, const Tensor& id_tensor) {
+  const Tensor out = empty_gathered(call, id_tensor);
+  if (out.numel() == 0) return out;
+  const Ids all_ids(id_tensor);
   const ByteRows rows(table, 1);
-  char* const result = static_cast<char*>(out.mutable_data_ptr());
-  with_row_bytes(width * out.element_size(), [&](auto bytes) {
-    ids.visit([&](const auto* id) {
-      parallel_ranges(ids.size(), width, [&](Range range) {
-        // Locals, since a store through char* might change anything that is captured.
-        const auto [from, stride, to, size, limit, index] =
-            std::tuple(rows.data, rows.stride, result, bytes, table_rows, id);
-        for (int64_t i = range.begin; i < range.end; ++i) {
-          if (is_within(index[i], 0, limit)) {
-            std::memcpy(to + i * size, from + index[i] * stride, size);
-          } else {
-            std::memset(to + i * size, 0, size);
-          }
-        }
+  const int64_t size = table.size(0);
+  char* const to = static_cast<char*>(out.mutable_data_ptr());
+  with_row_bytes(call.row_bytes(), are_streamed({out}), [&](auto bytes) {
+    all_ids.visit([&](const auto* ids) {
+      parallel_ranges(call.count, call.width, [&](Range mine) {
+        for_each_row(
+            mine, bytes,
+            [=](int64_t i) {
+              prefetch_ahead(ids + i);
+              prefetch_target(to + i * bytes, bytes);
+            },
+            [=, from = rows.data, stride = rows.stride](int64_t i) {
+              if (__builtin_expect(is_within(ids[i], 0, size), 1)) {
+                copy_row(to + i * bytes, from + ids[i] * stride, bytes);
+              } else {
+                std::memset(to + i * bytes, 0, bytes);
+              }
+              return true;
+            });
       });
     });
   });
+  return out;
 }
 
 namespace {
 
 Tensor segment_gather(Tensor table, Tensor ids) {
-  const RowsCall call = check_gather("segment_gather", "table", table, "ids", ids, kAnyDType);
-  const Tensor out = empty_gathered(call, ids);
-  gather_rows(table, Ids(ids), out);
-  return out;
+  return gather_rows(check_gather("segment_gather", "table", table, "ids", ids, kAnyDType), table,
+                     ids);
 }
 
 }  // namespace

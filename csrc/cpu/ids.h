@@ -1,7 +1,5 @@
-// Index tensors, and moving whole rows by them.
+// Index tensors.
 #pragma once
-
-#include <cstring>
 
 #include "core/calls.h"
 
@@ -69,44 +67,5 @@ inline bool is_within(int64_t id, int64_t begin, int64_t size) {
 
 template <int64_t kValue>
 using Constant = std::integral_constant<int64_t, kValue>;
-
-// Calls body(bytes), as a constant for rows of one element, whose memcpy is then a single move.
-template <class Body>
-auto with_row_bytes(int64_t bytes, const Body& body) {
-  switch (bytes) {
-    case 2:
-      return body(Constant<2>());
-    case 4:
-      return body(Constant<4>());
-    case 8:
-      return body(Constant<8>());
-    default:
-      return body(bytes);
-  }
-}
-
-// Copies a row, or writes zeros. For a row of one element a mask replaces the branch.
-inline void copy_row_if(bool condition, char* to, const char* from, int64_t bytes) {
-  condition ? std::memcpy(to, from, bytes) : std::memset(to, 0, bytes);
-}
-template <int64_t kBytes>
-void copy_row_if(bool condition, char* to, const char* from, Constant<kBytes>) {
-  uint64_t row = 0;
-  std::memcpy(&row, from, kBytes);
-  row &= -static_cast<uint64_t>(condition);
-  std::memcpy(to, &row, kBytes);
-}
-
-// Leaves a row as it is, or zeroes it.
-inline void keep_row_if(bool condition, char* row, int64_t bytes) {
-  if (!condition) std::memset(row, 0, bytes);
-}
-template <int64_t kBytes>
-void keep_row_if(bool condition, char* row, Constant<kBytes> bytes) {
-  copy_row_if(condition, row, row, bytes);
-}
-
-// Fills `out` with table[ids], and with zeros for each id outside the table.
-void gather_rows(const Tensor& table, const Ids& ids, const Tensor& out);
 
 }  // namespace tfgrad::cpu

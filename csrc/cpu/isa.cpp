@@ -24,15 +24,12 @@ Isa detect() {
 
 }  // namespace
 
-Isa isa() {
-  static const Isa detected = detect();
-  return detected;
-}
+const Isa kIsa = detect();
 
 }  // namespace tfgrad::cpu
 
 // For show_config().
 extern "C" __attribute__((visibility("default"))) const char* tfgrad_cpu_isa() {
   const char* names[] = {"default", "AVX2", "AVX-512"};
-  return names[static_cast<int>(tfgrad::cpu::isa())];
+  return names[static_cast<int>(tfgrad::cpu::kIsa)];
 }

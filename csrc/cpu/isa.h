@@ -15,7 +15,7 @@ namespace tfgrad::cpu {
 enum class Isa { kDefault, kAvx2, kAvx512 };
 
 // The best that the processor has, or less if ATEN_CPU_CAPABILITY says so.
-Isa isa();
+extern const Isa kIsa;
 
 #ifdef __x86_64__
 #ifdef __clang__
@@ -41,14 +41,14 @@ __attribute__((flatten, noinline)) void run_default(const Body& body) {
   body();
 }
 
-// Runs `body`, with all that it calls inlined and compiled for isa(). No path fuses a multiply
+// Runs `body`, with all that it calls inlined and compiled for kIsa. No path fuses a multiply
 // with an add, so all give the same bits. Only loops over real floats, T, earn the extra copies.
 template <class T, class Body>
 void vectorised(const Body& body) {
 #ifdef __x86_64__
   if constexpr (std::is_floating_point_v<T>) {
-    if (isa() == Isa::kAvx512) return run_avx512(body);
-    if (isa() == Isa::kAvx2) return run_avx2(body);
+    if (kIsa == Isa::kAvx512) return run_avx512(body);
+    if (kIsa == Isa::kAvx2) return run_avx2(body);
   }
 #endif
   run_default(body);

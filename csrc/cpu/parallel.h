@@ -5,6 +5,7 @@
 #include <atomic>
 
 #include "core/tensor.h"
+#include "cpu/memory.h"
 
 namespace tfgrad::cpu {
 
@@ -22,6 +23,13 @@ inline Range piece(int64_t count, int64_t pieces, int64_t index) {
   return {cut(index), cut(index + 1)};
 }
 
+// Calls visit(at, count) on `range`, at most `step` at a time.
+template <class Visit>
+void for_each_step(Range range, int64_t step, const Visit& visit) {
+  for (int64_t at = range.begin; at < range.end; at += step)
+    visit(at, std::min(step, range.end - at));
+}
+
 // How many threads to give to `elements` elements.
 inline int64_t threads_for(int64_t elements) {
   if (elements < 2 * kGrain) return 1;
@@ -31,10 +39,11 @@ inline int64_t threads_for(int64_t elements) {
 // Calls body(task) for each task, handing them to threads as those come free.
 template <class Body>
 void parallel_tasks(int64_t tasks, const Body& body) {
-  if (tasks == 1) return body(0);
+  if (tasks == 1) return body(0), finish_streaming();
   std::atomic<int64_t> next = 0;
   torch::stable::parallel_for(0, tasks, 1, [&](int64_t, int64_t) {
     for (int64_t task; (task = next.fetch_add(1)) < tasks;) body(task);
+    finish_streaming();
   });
 }
 

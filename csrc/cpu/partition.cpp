@@ -1,6 +1,5 @@
-// dynamic_partition and its backward pass. Rows are moved as bytes, so one loop serves every dtype.
-#include "cpu/ids.h"
-#include "cpu/parallel.h"
+// dynamic_partition and its backward pass.
+#include "cpu/row_moves.h"
 
 namespace tfgrad::cpu {
 namespace {
@@ -17,7 +16,12 @@ class Deal {
     parallel_tasks(tasks_, [&](int64_t task) {
       Shape counts(parts);
       ids_.visit([&, rows = piece(ids_.size(), tasks_, task)](const auto* ids) {
-        if (!count(ids, rows, counts.data(), parts)) valid = false;
+        const int64_t end = for_each_row(
+            rows, Constant<1>(), [=](int64_t i) { prefetch_ahead(ids + i); },
+            [ids, parts, to = counts.data()](int64_t i) {
+              return is_within(ids[i], 0, parts) && (++to[ids[i]], true);
+            });
+        if (end != rows.end) valid = false;
       });
       rows_before_[task + 1] = std::move(counts);
     });
@@ -39,39 +43,31 @@ class Deal {
     int64_t stride;
   };
 
-  // Calls move(position, the row's place in its part) for every row.
-  template <class Byte, class Move>
-  void run(const std::vector<Cursor<Byte>>& parts, const Move& move) const {
+  // Calls move(position, the row's place in its part) for every row, and prefetch likewise.
+  template <class Byte, class Bytes, class Prefetch, class Move>
+  void run(const std::vector<Cursor<Byte>>& parts, Bytes bytes, const Prefetch& prefetch,
+           const Move& move) const {
     parallel_tasks(tasks_, [&](int64_t task) {
       std::vector<Cursor<Byte>> cursors = parts;
       for (size_t p = 0; p < parts.size(); ++p)
         cursors[p].row += rows_before_[task][p] * parts[p].stride;
       ids_.visit([&](const auto* ids) {
-        deal(ids, piece(ids_.size(), tasks_, task), cursors.data(), move);
+        for_each_row(
+            piece(ids_.size(), tasks_, task), bytes,
+            [=, next = cursors.data()](int64_t i) {
+              prefetch_ahead(ids + i);
+              prefetch(i, next[ids[i]].row);
+            },
+            [=, next = cursors.data()](int64_t i) {
+              Cursor<Byte>& cursor = next[ids[i]];
+              move(i, std::exchange(cursor.row, cursor.row + cursor.stride));
+              return true;
+            });
       });
     });
   }
 
  private:
-  template <class Index>
-  static bool count(const Index* ids, Range rows, int64_t* counts, int64_t parts) {
-    for (int64_t i = rows.begin; i < rows.end; ++i) {
-      if (!is_within(ids[i], 0, parts)) return false;
-      ++counts[ids[i]];
-    }
-    return true;
-  }
-
-  template <class Index, class Byte, class Move>
-  static void deal(const Index* ids, Range rows, Cursor<Byte>* cursors, const Move move) {
-    for (int64_t i = rows.begin; i < rows.end; ++i) {
-      Cursor<Byte>& cursor = cursors[ids[i]];
-      Byte* const row = cursor.row;
-      cursor.row = row + cursor.stride;
-      move(i, row);
-    }
-  }
-
   Ids ids_;
   int64_t tasks_;
   std::vector<Shape> rows_before_;  // By task, then by part.
@@ -88,10 +84,17 @@ std::vector<Tensor> dynamic_partition(Tensor data, Tensor partitions, int64_t nu
   }
   if (data.numel() == 0) return outs;
   const ByteRows rows(data, partitions.dim());
-  with_row_bytes(call.row_bytes(), [&](auto bytes) {
-    deal.run(parts, [bytes, from = rows.data, stride = rows.stride](int64_t i, char* to) {
-      std::memcpy(to, from + i * stride, bytes);
-    });
+  with_row_bytes(call.row_bytes(), are_streamed(outs), [&](auto bytes) {
+    const auto row = [from = rows.data, stride = rows.stride](int64_t i) {
+      return from + i * stride;
+    };
+    deal.run(
+        parts, bytes,
+        [=](int64_t i, char* to) {
+          prefetch_ahead(row(i), bytes);
+          prefetch_target(to, bytes);
+        },
+        [=](int64_t i, char* to) { copy_row(to, row(i), bytes); });
   });
   return outs;
 }
@@ -109,10 +112,14 @@ Tensor dynamic_partition_backward(std::vector<Tensor> grads, Tensor partitions) 
   const Tensor result = empty_gathered(call, partitions);
   if (result.numel() == 0) return result;
   char* const to = static_cast<char*>(result.mutable_data_ptr());
-  with_row_bytes(call.row_bytes(), [&](auto bytes) {
-    deal.run(parts, [bytes, to](int64_t i, const char* from) {
-      std::memcpy(to + i * bytes, from, bytes);
-    });
+  with_row_bytes(call.row_bytes(), are_streamed({result}), [&](auto bytes) {
+    deal.run(
+        parts, bytes,
+        [=](int64_t i, const char* from) {
+          prefetch_ahead(from, bytes);
+          prefetch_target(to + i * bytes, bytes);
+        },
+        [=](int64_t i, const char* from) { copy_row(to + i * bytes, from, bytes); });
   });
   return result;
 }

@@ -36,14 +36,13 @@ void run_forward(const PointwiseCall& call, const Tensor& x, const Tensor& y, co
                  ValueLoop<T> loop) {
   const Source<T> x_source(x, call.layout_of(x)), y_source(y, call.layout_of(y));
   const Sink<T> sink(out);
-  parallel_ranges(ceil_div(call.numel, kTile), kTile, [&](Range tiles) {
+  parallel_ranges(ceil_div(call.numel, kStep), kStep, [&](Range steps) {
+    const Range mine{steps.begin * kStep, std::min(steps.end * kStep, call.numel)};
     Reader<T> xs(x_source), ys(y_source);
-    Writer<T> outs(sink, call.numel);
-    for (int64_t at = tiles.begin * kTile; at < tiles.end * kTile; at += kTile) {
-      const int64_t count = std::min(kTile, call.numel - at);
-      outs.write(at, count,
-                 [&](T* to) { loop(xs.read(at, count), ys.read(at, count), to, count); });
-    }
+    Writer<T> outs(sink, mine);
+    for_each_step(mine, kStep, [&](int64_t at, int64_t count) {
+      outs.write(count, [&](T* to) { loop(xs.read(at, count), ys.read(at, count), to, count); });
+    });
   });
 }
 
@@ -64,21 +63,15 @@ void run_backward(const PointwiseCall& call, const Tensor& g, const Tensor& x, c
 
   parallel_ranges(slices.count(), call.numel / slices.count(), [&](Range mine) {
     Reader<T> gs(g_source), xs(x_source), ys(y_source);
-    alignas(64) T buffers[2][kTile];
     for (int64_t slice = mine.begin; slice < mine.end; ++slice) {
       slices.for_each_range(slice, [&](Range range) {
-        for (int64_t at = range.begin; at < range.end; at += kTile) {
-          const int64_t count = std::min(kTile, range.end - at);
-          T* tiles[2] = {};
-          for (int k : {0, 1}) {
-            if (gradients[k]) tiles[k] = gradients[k]->open(at, buffers[k]);
-          }
-          loop(gs.read(at, count), xs.read(at, count), ys.read(at, count), tiles[0], tiles[1],
-               count);
-          for (int k : {0, 1}) {
-            if (gradients[k]) gradients[k]->close(slice, at, count, tiles[k]);
-          }
-        }
+        typename Gradient<T>::Output dx(gradients[0], slice, range), dy(gradients[1], slice, range);
+        for_each_step(range, kStep, [&](int64_t at, int64_t count) {
+          loop(gs.read(at, count), xs.read(at, count), ys.read(at, count), dx.reserve(count),
+               dy.reserve(count), count);
+          dx.commit(count);
+          dy.commit(count);
+        });
       });
     }
   });

@@ -2,6 +2,8 @@
 // gradient of a broadcast operand is summed without ever existing at full size.
 #pragma once
 
+#include <utility>
+
 #include "core/calls.h"
 #include "cpu/isa.h"
 #include "cpu/parallel.h"
@@ -69,18 +71,37 @@ class Gradient {
                     [&](Range range) { std::fill(sums_ + range.begin, sums_ + range.end, T(0)); });
   }
 
-  // Where to compute the tile at `at`, given a buffer to fall back on.
-  T* open(int64_t at, T* buffer) const {
-    return !summed_ && sink_.stores_t ? static_cast<T*>(sink_.data) + at : buffer;
-  }
-
-  void close(int64_t slice, int64_t at, int64_t count, const T* tile) const {
-    if (summed_) {
-      add(sums_ + (partials_ > 1 ? slice * sink_.numel : 0), at, count, tile);
-    } else if (!sink_.stores_t) {
-      sink_.store(tile, count, sink_.data, at);
+  // Takes the values for one range of one slice, in order. With no gradient it does nothing.
+  class Output {
+   public:
+    Output(const std::optional<Gradient>& gradient, int64_t slice, Range range) : at_(range.begin) {
+      if (gradient && gradient->summed_) {
+        summed_ = &*gradient;
+        sums_ = summed_->sums_ + (summed_->partials_ > 1 ? slice * summed_->sink_.numel : 0);
+      } else if (gradient) {
+        writer_.emplace(gradient->sink_, range);
+      }
     }
-  }
+    ~Output() { flush(); }
+
+    T* reserve(int64_t count) { return writer_ ? writer_->reserve(count) : tile_ + pending_; }
+    void commit(int64_t count) {
+      if (writer_) writer_->commit(count);
+      if (summed_ != nullptr && (pending_ += count) > kTile - kStep) flush();
+    }
+
+   private:
+    void flush() {
+      if (pending_ > 0) summed_->add(sums_, at_, pending_, tile_);
+      at_ += std::exchange(pending_, 0);
+    }
+
+    alignas(kLine) T tile_[kTile];
+    std::optional<Writer<T>> writer_;
+    const Gradient* summed_ = nullptr;
+    T* sums_ = nullptr;
+    int64_t at_, pending_ = 0;
+  };
 
   void finish() const {
     if (scratch_.data() == nullptr) return;

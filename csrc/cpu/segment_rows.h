@@ -1,9 +1,8 @@
 // What the sorted and the unsorted segment loops do to one row.
 #pragma once
 
-#include "cpu/ids.h"
 #include "cpu/isa.h"
-#include "cpu/parallel.h"
+#include "cpu/row_moves.h"
 #include "cpu/streams.h"
 #include "functors/reductions.h"
 
@@ -13,8 +12,14 @@ using functors::Count;
 
 // Calls body(width), as a constant for rows of one element, whose loops then vanish.
 template <class Body>
-void with_width(int64_t width, const Body& body) {
-  width == 1 ? body(Constant<1>()) : body(width);
+auto with_width(int64_t width, const Body& body) {
+  return width == 1 ? body(Constant<1>()) : body(width);
+}
+
+// Calls visit(index) for each bit that is set, lowest first.
+template <class Visit>
+void for_each_bit(uint64_t bits, const Visit& visit) {
+  for (; bits != 0; bits &= bits - 1) visit(__builtin_ctzll(bits));
 }
 
 template <class Policy, class T>
@@ -49,10 +54,9 @@ bool may_mark_any(const T* out, int64_t count) {
   return any != 0;
 }
 
-// The backward pass of a mean, which is the same for sorted and unsorted ids.
+// What each row of a segment gets of the gradient of a mean, for sorted or unsorted ids.
 template <class Policy>
-void mean_gradient(const RowsCall& call, const Tensor& grad, const Tensor& ids,
-                   const Tensor& result);
+Tensor mean_shares(const RowsCall& call, const Tensor& grad, const Tensor& ids);
 
 // The backward op of a policy; `gradient` is the loop for a rule that reads the data.
 template <class Policy, class Gradient>
@@ -62,17 +66,17 @@ Tensor segment_backward(const char* op, const Tensor& grad, const Tensor& ids,
   constexpr unsigned kFamilies = kGradientFamilies<Policy>;
   const RowsCall call =
       check_segment_backward(op, grad, ids, data, out, Policy::kReadsData, kFamilies);
-  Tensor result = empty_gathered(call, ids);
-  if (result.numel() == 0) return result;
-  if (grad.numel() == 0) return torch::stable::zero_(result);
+  if (call.count == 0 || grad.numel() == 0)
+    return gather_rows(call, grad, ids);  // Empty, or zeros.
   if constexpr (Policy::kReadsData) {
+    const Tensor result = empty_gathered(call, ids);
     dispatch<kFamilies>(grad.scalar_type(), [&](auto type) {
       gradient(Type<Wide<typename decltype(type)::type>>(), call, result);
     });
+    return result;
   } else {
-    mean_gradient<Policy>(call, grad, ids, result);
+    return gather_rows(call, mean_shares<Policy>(call, grad, ids), ids);
   }
-  return result;
 }
 
 }  // namespace tfgrad::cpu

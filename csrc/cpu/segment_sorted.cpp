@@ -110,11 +110,10 @@ R fold(Reader<T>& data, Range rows, R start, const Term& term, const Combine& co
     }
     return fold_lanes<kLanes<T>>(lanes, combine);
   }
-  for (int64_t at = rows.begin; at < rows.end; at += kTile) {
-    const int64_t count = std::min(rows.end - at, kTile);
+  for_each_step(rows, kStep, [&](int64_t at, int64_t count) {
     const T* x = data.read(at, count);
     for (int64_t i = 0; i < count; ++i) start = combine(start, term(x[i]));
-  }
+  });
   return start;
 }
 
@@ -144,19 +143,18 @@ void reduce(const Segments& segments, const Tensor& data, const Tensor& out, int
       bool valid;
       vectorised<T>([&] {
         Reader<T> rows(source);
-        Writer<T> writer(sink, chunk.segments.end * width);
-        int64_t written = chunk.segments.begin * width;
+        Writer<T> writer(sink, {chunk.segments.begin * width, chunk.segments.end * width});
+        int64_t next_id = chunk.segments.begin;
         const auto leave_empty_up_to = [&](int64_t id) {
-          for (int64_t count; written < id * width; written += count) {
-            count = std::min(id * width - written, kTile);
-            writer.write(written, count, [&](T* to) { std::fill_n(to, count, T(Policy::kEmpty)); });
-          }
+          for_each_step({next_id * width, id * width}, kTile, [&](int64_t, int64_t count) {
+            writer.write(count, [&](T* to) { std::fill_n(to, count, T(Policy::kEmpty)); });
+          });
         };
         valid = segments.for_each(chunk, [&](int64_t id, Range range) {
           leave_empty_up_to(id);
-          writer.write(written, width,
+          writer.write(width,
                        [&](T* to) { reduce_segment<Policy>(to, rows, range, start, width); });
-          written += width;
+          next_id = id + 1;
         });
         leave_empty_up_to(chunk.segments.end);
       });
@@ -187,10 +185,10 @@ struct FlatGradient {
     const T share = Policy::share(*grad, marked);
     for (int64_t at = rows.begin; at < rows.end; at += kLanes<T>) {
       const T* x = data.read(at, kLanes<T>);
-      writer.write(at, std::min<int64_t>(rows.end - at, kLanes<T>), kLanes<T>, [&](T* to) {
-        TFGRAD_SIMD
-        for (int k = 0; k < kLanes<T>; ++k) to[k] = Policy::gradient(share, x[k], out, rest);
-      });
+      T* to = writer.reserve(kLanes<T>);
+      TFGRAD_SIMD
+      for (int k = 0; k < kLanes<T>; ++k) to[k] = Policy::gradient(share, x[k], out, rest);
+      writer.commit(std::min<int64_t>(rows.end - at, kLanes<T>));
     }
   }
 };
@@ -211,7 +209,7 @@ struct WideGradient {
     TFGRAD_SIMD
     for (int64_t c = 0; c < w; ++c) share[c] = Policy::share(grad[c], marked[c]);
     for (int64_t r = rows.begin; r < rows.end; ++r) {
-      writer.write(r * w, w, [&](T* to) {
+      writer.write(w, [&](T* to) {
         gradient_row<Policy>(to, share.data(), data.read(r * w, w), out, rest.data(), w);
       });
     }
@@ -232,7 +230,7 @@ void spread(const Segments& segments, const Tensor& grad, const Tensor& data, co
     Gradient gradient(width);
     vectorised<T>([&] {
       Reader<T> grads(grad_source), rows(data_source), outs(out_source);
-      Writer<T> writer(sink, chunk.rows.end * width);
+      Writer<T> writer(sink, {chunk.rows.begin * width, chunk.rows.end * width});
       valid = segments.for_each(chunk, [&](int64_t id, Range range) {
         gradient(writer, rows, range, grads.read(id * width, width), outs.read(id * width, width));
       });

@@ -1,4 +1,4 @@
-// dynamic_stitch and its backward pass. Rows are moved as bytes, so one loop serves every dtype.
+// dynamic_stitch and its backward pass.
 #include <mutex>
 
 #include "cpu/stitch_order.h"
@@ -30,16 +30,51 @@ int64_t checked_largest(const std::vector<Ids>& parts, const RowsCall& call,
   return largest;
 }
 
+// A row's address, for prefetching: it may lie outside the tensor.
+const char* row_address(const char* data, int64_t row, int64_t stride) {
+  return reinterpret_cast<const char*>(reinterpret_cast<uintptr_t>(data) + row * stride);
+}
+
+// Moves one part's rows into the output.
+template <class Bytes>
+struct Into {
+  void move(int64_t i, int64_t index) const {
+    copy_row(out + index * bytes, part + i * stride, bytes);
+  }
+  void prefetch(int64_t i, int64_t row) const {
+    prefetch_ahead(part + i * stride, bytes);
+    prefetch_target(row_address(out, row, bytes), bytes);
+  }
+  char* out;
+  const char* part;
+  int64_t stride;
+  Bytes bytes;
+};
+
+// Moves rows of the output's gradient into one part's, unless that is null.
+template <class Bytes>
+struct OutOf {
+  void move(int64_t i, int64_t index) const {
+    if (part != nullptr) copy_row(part + i * bytes, grad + index * stride, bytes);
+  }
+  void prefetch(int64_t i, int64_t row) const {
+    if (part != nullptr) prefetch_target(part + i * bytes, bytes);
+    prefetch_ahead(row_address(grad, row, stride), bytes);
+  }
+  char* part;
+  const char* grad;
+  int64_t stride;
+  Bytes bytes;
+};
+
 bool stitch_sorted(const std::vector<Ids>& parts, const std::vector<ByteRows>& data,
                    const RowsCall& call, const Tensor& result) {
   char* const out = static_cast<char*>(result.mutable_data_ptr());
-  return with_row_bytes(call.row_bytes(), [&](auto bytes) {
+  return with_row_bytes(call.row_bytes(), are_streamed({result}), [&](auto bytes) {
     const auto mover = [&](int64_t m) {
-      return [out, bytes, from = data[m].data, stride = data[m].stride](int64_t i, int64_t index) {
-        std::memcpy(out + index * bytes, from + i * stride, bytes);
-      };
+      return Into<decltype(bytes)>{out, data[m].data, data[m].stride, bytes};
     };
-    return Sweep::run(parts, result.size(0), call, mover, [&](const Sweep::Block& block) {
+    return Sweep::run(parts, result.size(0), call, bytes, mover, [&](const Sweep::Block& block) {
       if (block.written_rows == block.rows.size()) return;
       const uint8_t* written = block.written.data();
       char* const first = out + block.rows.begin * bytes;
@@ -62,13 +97,13 @@ void stitch_any(const std::vector<Ids>& parts, const std::vector<ByteRows>& data
                   std::min<int64_t>(64, size - group * 64) * row_bytes);
     }
   });
-  with_row_bytes(row_bytes, [&](auto bytes) {
+  with_row_bytes(row_bytes, are_streamed({result}), [&](auto bytes) {
     for_each_stretch(parts, call, [&](size_t m, Range positions, int64_t before) {
       parts[m].visit([&](const auto* ids) {
         for_each_flagged(
             survivors.survives() + before, positions,
             [out, bytes, ids, from = data[m].data, stride = data[m].stride](int64_t i) {
-              std::memcpy(out + ids[i] * bytes, from + i * stride, bytes);
+              copy_row(out + ids[i] * bytes, from + i * stride, bytes);
             });
       });
     });
@@ -98,18 +133,24 @@ Tensor dynamic_stitch(std::vector<Tensor> indices, std::vector<Tensor> tensors,
   return out;
 }
 
-// `results` holds null for each part whose gradient is not wanted.
-bool unstitch_sorted(const std::vector<Ids>& parts, const ByteRows& grad, int64_t size,
-                     const RowsCall& call, const std::vector<char*>& results,
-                     bool feed_overwritten) {
-  return with_row_bytes(call.row_bytes(), [&](auto bytes) {
+struct Unstitch {
+  const std::vector<Ids>& parts;
+  const RowsCall& call;
+  ByteRows grad;
+  int64_t size;
+  std::vector<char*> results;  // Null for each part whose gradient is not wanted.
+  bool streamed, feed_overwritten;
+
+  bool run_sorted() const;
+  void run_any() const;
+};
+
+bool Unstitch::run_sorted() const {
+  return with_row_bytes(call.row_bytes(), streamed, [&](auto bytes) {
     const auto mover = [&](int64_t m) {
-      return [to = results[m], bytes, from = grad.data, stride = grad.stride](int64_t i,
-                                                                              int64_t index) {
-        if (to != nullptr) std::memcpy(to + i * bytes, from + index * stride, bytes);
-      };
+      return OutOf<decltype(bytes)>{results[m], grad.data, grad.stride, bytes};
     };
-    return Sweep::run(parts, size, call, mover, [&](Sweep::Block& block) {
+    return Sweep::run(parts, size, call, bytes, mover, [&](Sweep::Block& block) {
       if (feed_overwritten || block.writes == block.written_rows) return;
       // Backwards, the first write to a row takes its mark, and the rest find it gone.
       for (size_t m = parts.size(); m-- > 0;) {
@@ -125,11 +166,10 @@ bool unstitch_sorted(const std::vector<Ids>& parts, const ByteRows& grad, int64_
   });
 }
 
-void unstitch_any(const std::vector<Ids>& parts, const ByteRows& grad, int64_t size,
-                  const RowsCall& call, const std::vector<char*>& results, bool feed_overwritten) {
+void Unstitch::run_any() const {
   std::optional<Survivors> survivors;
   if (!feed_overwritten) survivors.emplace(parts, size, call);
-  with_row_bytes(call.row_bytes(), [&](auto bytes) {
+  with_row_bytes(call.row_bytes(), streamed, [&](auto bytes) {
     for_each_stretch(parts, call, [&](size_t m, Range positions, int64_t before) {
       if (results[m] == nullptr) return;
       const uint8_t* survives = survivors ? survivors->survives() + before : nullptr;
@@ -155,12 +195,13 @@ std::vector<Tensor> dynamic_stitch_backward(Tensor grad, std::vector<Tensor> ind
   if (call.count == 0 || call.width == 0) return gradients;
 
   const std::vector<Ids> parts(indices.begin(), indices.end());
-  const ByteRows rows(grad, 1);
+
   const int64_t size = grad.size(0);
-  if (size == 0 || !Sweep::looks_sorted(parts) ||
-      !unstitch_sorted(parts, rows, size, call, results, feed_overwritten)) {
+  const Unstitch unstitch{
+      parts, call, ByteRows(grad, 1), size, results, are_streamed(gradients), feed_overwritten};
+  if (size == 0 || !Sweep::looks_sorted(parts) || !unstitch.run_sorted()) {
     checked_largest(parts, call, size);
-    unstitch_any(parts, rows, size, call, results, feed_overwritten);
+    unstitch.run_any();
   }
   return gradients;
 }

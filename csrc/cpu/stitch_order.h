@@ -1,8 +1,7 @@
 // Two ways to tell which write to a row of a stitch is the last.
 #pragma once
 
-#include "cpu/ids.h"
-#include "cpu/parallel.h"
+#include "cpu/row_moves.h"
 
 namespace tfgrad::cpu {
 
@@ -32,12 +31,12 @@ class Sweep {
     return true;
   }
 
-  // Calls mover(part)(position, index) for each write, in order within a row, and finish(block)
-  // after each block.
-  template <class Mover, class Finish>
-  static bool run(const std::vector<Ids>& parts, int64_t size, const RowsCall& call,
+  // Calls mover(part).move(position, index) for each write, in order within a row, and
+  // finish(block) after each block. Before some, it calls prefetch(position, a later row).
+  template <class Bytes, class Mover, class Finish>
+  static bool run(const std::vector<Ids>& parts, int64_t size, const RowsCall& call, Bytes bytes,
                   const Mover& mover, const Finish& finish) {
-    constexpr int64_t kBlockBytes = 128 << 10, kShortestStretch = 64;
+    constexpr int64_t kBlockBytes = 16 << 10, kShortestStretch = 64;
     const int64_t count = parts.size();
     const int64_t block_rows = std::max(kBlockBytes / call.row_bytes(), kShortestStretch * count);
     const int64_t tasks = std::min(size, threads_for(std::max(size, call.count) * call.width));
@@ -58,8 +57,22 @@ class Sweep {
           Range& stretch = block.stretches[m];
           stretch.begin = stretch.end;
           stretch.end = parts[m].visit([&](const auto* ids) {
-            return advance(ids, {stretch.begin, ends[m]}, block.rows, block.written.data(),
-                           mover(m));
+            // Each write fetches a row of the next block, in order, so that one is there in time.
+            return for_each_row(
+                {stretch.begin, ends[m]}, bytes,
+                [ids, part = mover(m),
+                 ahead = block.rows.end + block.writes - stretch.begin](int64_t i) {
+                  prefetch_ahead(ids + i);
+                  part.prefetch(i, ahead + i);
+                },
+                [ids, part = mover(m), first, rows = block.rows.size(),
+                 written = block.written.data()](int64_t i) {
+                  const int64_t index = ids[i];
+                  if (!is_within(index, first, rows)) return false;
+                  written[index - first] = 1;
+                  part.move(i, index);
+                  return true;
+                });
           });
           block.writes += stretch.size();
           const bool stuck = stretch.end < ends[m] &&
@@ -74,20 +87,6 @@ class Sweep {
   }
 
  private:
-  template <class Index, class Move>
-  __attribute__((noinline)) static int64_t advance(const Index* ids, Range positions, Range rows,
-                                                   uint8_t* written, Move any_move) {
-    const Move move = any_move;
-    int64_t i = positions.begin;
-    for (; i < positions.end; ++i) {
-      const int64_t index = ids[i];
-      if (!is_within(index, rows.begin, rows.size())) break;
-      written[index - rows.begin] = 1;
-      move(i, index);
-    }
-    return i;
-  }
-
   static int64_t count_ones(const std::vector<uint8_t>& flags) {
     int64_t ones = 0;
     for (size_t at = 0; at < flags.size(); at += 128) {

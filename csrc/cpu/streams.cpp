@@ -29,10 +29,7 @@ void load(const Source<Wide<S>>& source, int64_t at, int64_t count, Wide<S>* to)
 template <class S>
 void store(const Wide<S>* from, int64_t count, void* data, int64_t at) {
   S* to = static_cast<S*>(data) + at;
-  if (count == 1) {
-    *to = narrow<S>(*from);
-    return;
-  }
+
   vectorised<Wide<S>>([=] {
     TFGRAD_SIMD
     for (int64_t i = 0; i < count; ++i) to[i] = narrow<S>(from[i]);
@@ -68,8 +65,37 @@ Sink<T>::Sink(const Tensor& tensor) : data(tensor.mutable_data_ptr()), numel(ten
   dispatch_stored<T>(tensor, [&](auto type) {
     using S = typename decltype(type)::type;
     stores_t = std::is_same_v<S, T>;
+    streamed = stores_t && is_streamed(data, numel * sizeof(T));
     store = cpu::store<S>;
   });
+}
+
+template <class T>
+void Buffer<T>::grow(int64_t count, int64_t kept) {
+  T* larger = static_cast<T*>(operator new(count * sizeof(T), std::align_val_t(kLine)));
+  std::copy_n(data_.get(), kept, larger);
+  data_.reset(larger);
+  capacity_ = count;
+}
+
+template <class T>
+void Writer<T>::flush() {
+  T* const buffer = buffer_.data();
+  int64_t count = pending_;
+  if (sink_.streamed) {
+    // Only whole lines are streamed; the last part of one waits for the rest.
+    constexpr int64_t kPerLine = kLine / sizeof(T);
+    T* const to = static_cast<T*>(sink_.data) + at_;
+    const int64_t head = (kPerLine - at_ % kPerLine) % kPerLine;
+    count -= (at_ + pending_) % kPerLine;
+    std::copy_n(buffer, head, to);
+    stream_lines(to + head, buffer + head, (count - head) * sizeof(T));
+
+    std::copy(buffer + count, buffer + pending_, buffer);
+  } else {
+    sink_.store(buffer, count, sink_.data, at_);
+  }
+  at_ += count, pending_ -= count;
 }
 
 template <class T>
@@ -119,7 +145,9 @@ Table<T>::Table(const Tensor& tensor) {
 #define TFGRAD_INSTANTIATE(T) \
   template struct Source<T>;  \
   template struct Sink<T>;    \
+  template class Buffer<T>;   \
   template class Reader<T>;   \
+  template class Writer<T>;   \
   template class Table<T>;
 TFGRAD_INSTANTIATE(float)
 TFGRAD_INSTANTIATE(double)

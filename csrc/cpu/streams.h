@@ -6,10 +6,14 @@
 #include <memory>
 
 #include "core/layout.h"
+#include "cpu/parallel.h"
 
 namespace tfgrad::cpu {
 
+// The elements that a buffer is filled with at once.
 inline constexpr int64_t kTile = 1024;
+// The elements that a loop takes at once: few, so that prefetches, loads and stores overlap.
+inline constexpr int64_t kStep = 128;
 
 // A tensor with at least one element, to be read in the order of `layout`.
 template <class T>
@@ -30,21 +34,28 @@ struct Sink {
 
   void* data;
   int64_t numel;
-  bool stores_t;
+  bool stores_t, streamed;
   void (*store)(const T* from, int64_t count, void* data, int64_t at);
+};
+
+struct Free {
+  void operator()(void* memory) const { operator delete(memory, std::align_val_t(kLine)); }
 };
 
 template <class T>
 class Buffer {
  public:
-  T* reserve(int64_t count) {
-    if (count > capacity_) data_.reset(new T[capacity_ = count]);
+  // Room for `count` elements, of which the first `kept` stay as they were.
+  T* reserve(int64_t count, int64_t kept = 0) {
+    if (__builtin_expect(count > capacity_, 0)) grow(count, kept);
     return data_.get();
   }
   T* data() const { return data_.get(); }
 
  private:
-  std::unique_ptr<T[]> data_;
+  __attribute__((noinline)) void grow(int64_t count, int64_t kept);
+
+  std::unique_ptr<T[], Free> data_;
   int64_t capacity_ = 0;
 };
 
@@ -57,7 +68,9 @@ class Reader {
   // Elements [at, at + count), valid until the next read. Those past the end read as 0.
   const T* read(int64_t at, int64_t count) {
     if (__builtin_expect(at < begin_ || at + count > end_, 0)) move_window(at, count);
-    return window_ + (at - begin_);
+    const T* values = window_ + (at - begin_);
+    prefetch_ahead(values, count * sizeof(T));
+    return values;
   }
 
  private:
@@ -70,29 +83,49 @@ class Reader {
   int64_t repeated_ = 0;  // How much of the buffer holds a pattern that the source repeats.
 };
 
-// One thread's view of a Sink, of which it owns the elements before `limit`.
+// Writes one thread's elements of a Sink, in order.
 template <class T>
 class Writer {
  public:
-  Writer(const Sink<T>& sink, int64_t limit)
-      : sink_(sink), in_place_limit_(sink.stores_t ? limit : 0) {}
-
-  // Calls fill(T*) with room for `room` elements at `at`. The first `count` are the result; the
-  // rest is slack for whole vectors, which later writes must cover.
-  template <class Fill>
-  void write(int64_t at, int64_t count, int64_t room, const Fill& fill) {
-    const bool in_place = at + room <= in_place_limit_;
-    fill(in_place ? static_cast<T*>(sink_.data) + at : buffer_.reserve(room));
-    if (!in_place) sink_.store(buffer_.data(), count, sink_.data, at);
+  Writer(const Sink<T>& sink, Range mine)
+      : sink_(sink),
+        at_(mine.begin),
+        in_place_end_(sink.stores_t && !sink.streamed ? mine.end : 0) {}
+  ~Writer() {
+    if (pending_ > 0) sink_.store(buffer_.data(), pending_, sink_.data, at_);
   }
+
+  // Room for the next elements. Any beyond those then committed are slack for whole vectors.
+  T* reserve(int64_t room) {
+    in_place_ = pending_ == 0 && at_ + room <= in_place_end_;
+    if (!in_place_) return buffer_.reserve(kStep + room, pending_) + pending_;
+    T* to = static_cast<T*>(sink_.data) + at_;
+    prefetch_ahead(to, room * sizeof(T));
+    return to;
+  }
+
+  void commit(int64_t count) {
+    if (in_place_) {
+      at_ += count;
+    } else if ((pending_ += count) >= kStep) {
+      flush();
+    }
+  }
+
   template <class Fill>
-  void write(int64_t at, int64_t count, const Fill& fill) {
-    write(at, count, count, fill);
+  void write(int64_t count, const Fill& fill) {
+    fill(reserve(count));
+    commit(count);
   }
 
  private:
+  // Leaves fewer than kStep elements pending.
+  __attribute__((noinline)) void flush();
+
   const Sink<T>& sink_;
-  const int64_t in_place_limit_;
+  int64_t at_, pending_ = 0;  // The buffer holds elements [at_, at_ + pending_).
+  const int64_t in_place_end_;
+  bool in_place_ = false;
   Buffer<T> buffer_;
 };
 

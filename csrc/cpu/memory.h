@@ -1,0 +1,54 @@
+// Keeping memory busy. Most of these loops do so little arithmetic that they wait on nothing else.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
+namespace tfgrad::cpu {
+
+inline constexpr int64_t kLine = 64;
+
+// Asks for what lies 2 KiB past [address, address + bytes), or past the first KiB of it. The
+// hardware's own prefetcher stops at every page, and gives up in a loop that also jumps around.
+inline void prefetch_ahead(const void* address, int64_t bytes = kLine) {
+  const uintptr_t ahead = reinterpret_cast<uintptr_t>(address) + 2048;
+  for (int64_t at = 0; at < bytes && at < 1024; at += kLine) {
+    __builtin_prefetch(reinterpret_cast<const void*>(ahead + at));
+  }
+}
+
+// Whether an output is so large that it would only pass through the cache. Writing around the
+// cache then spares reading each line before it is overwritten.
+inline bool is_streamed(const void* data, int64_t bytes) {
+#ifdef __SSE2__
+  return bytes >= (12 << 20) && reinterpret_cast<uintptr_t>(data) % kLine == 0;
+#else
+  return (void)data, (void)bytes, false;
+#endif
+}
+
+// Copies whole lines to a line's start, around the cache.
+inline void stream_lines(void* to, const void* from, int64_t bytes) {
+#ifdef __SSE2__
+  __m128i* target = static_cast<__m128i*>(to);
+  const __m128i* source = static_cast<const __m128i*>(from);
+  for (; bytes > 0; bytes -= kLine) {
+    for (int k = 0; k < 4; ++k) _mm_stream_si128(target++, _mm_loadu_si128(source++));
+  }
+#else
+  std::memcpy(to, from, bytes);
+#endif
+}
+
+// Makes streamed lines visible to other threads.
+inline void finish_streaming() {
+#ifdef __SSE2__
+  _mm_sfence();
+#endif
+}
+
+}  // namespace tfgrad::cpu

@@ -1,0 +1,98 @@
+// Moving whole rows as bytes, so that one loop serves every dtype.
+#pragma once
+
+#include <utility>
+
+#include "cpu/ids.h"
+#include "cpu/memory.h"
+#include "cpu/parallel.h"
+
+namespace tfgrad::cpu {
+
+// The size of a row that is whole cache lines, bound for memory that `is_streamed`.
+struct StreamedBytes {
+  operator int64_t() const { return bytes; }
+  int64_t bytes;
+};
+
+// Calls body(bytes), with a type that picks the best overload of the functions below.
+template <class Body>
+auto with_row_bytes(int64_t bytes, bool streamed, const Body& body) {
+  if (bytes == 2) return body(Constant<2>());
+  if (bytes == 4) return body(Constant<4>());
+  if (bytes == 8) return body(Constant<8>());
+  return streamed && bytes % kLine == 0 ? body(StreamedBytes{bytes}) : body(bytes);
+}
+
+// Whether outputs are to be streamed, judged together.
+inline bool are_streamed(const std::vector<Tensor>& outputs) {
+  int64_t bytes = 0;
+  for (const Tensor& out : outputs) bytes += out.numel() * out.element_size();
+  return std::all_of(outputs.begin(), outputs.end(),
+                     [&](const Tensor& out) { return is_streamed(out.const_data_ptr(), bytes); });
+}
+
+template <class Bytes>
+void copy_row(char* to, const char* from, Bytes bytes) {
+  std::memcpy(to, from, bytes);
+}
+inline void copy_row(char* to, const char* from, StreamedBytes bytes) {
+  stream_lines(to, from, bytes);
+}
+
+// Copies a row, or writes zeros. For a row of one element a mask replaces the branch.
+template <class Bytes>
+void copy_row_if(bool condition, char* to, const char* from, Bytes bytes) {
+  condition ? copy_row(to, from, bytes) : (void)std::memset(to, 0, bytes);
+}
+template <int64_t kBytes>
+void copy_row_if(bool condition, char* to, const char* from, Constant<kBytes>) {
+  uint64_t row = 0;
+  std::memcpy(&row, from, kBytes);
+  row &= -static_cast<uint64_t>(condition);
+  std::memcpy(to, &row, kBytes);
+}
+
+// Leaves a row as it is, or zeroes it.
+inline void keep_row_if(bool condition, char* row, int64_t bytes) {
+  if (!condition) std::memset(row, 0, bytes);
+}
+template <int64_t kBytes>
+void keep_row_if(bool condition, char* row, Constant<kBytes> bytes) {
+  copy_row_if(condition, row, row, bytes);
+}
+
+// Prefetches ahead of a row that is about to be written, unless it goes around the cache.
+template <class Bytes>
+void prefetch_target(const char* row, Bytes bytes) {
+  if constexpr (!std::is_same_v<Bytes, StreamedBytes>) prefetch_ahead(row, bytes);
+}
+
+// Calls visit(i) in order until it says false, and returns where it stopped. It calls prefetch(i)
+// before every row, or before every eighth if rows are one element: a line of int64 ids.
+//
+// The callables are taken by value, and should capture so. A store through char* might change
+// anything that is not a local, which would have it loaded again for every row.
+template <class Bytes, class Prefetch, class Visit>
+__attribute__((noinline, flatten)) int64_t for_each_row(Range rows, Bytes,
+                                                        const Prefetch& any_prefetch,
+                                                        const Visit& any_visit) {
+  const Prefetch prefetch = any_prefetch;
+  const Visit visit = any_visit;
+  constexpr int64_t kBatch = std::is_empty_v<Bytes> ? 8 : 1;
+  int64_t i = rows.begin;
+  for (; i + kBatch <= rows.end; i += kBatch) {
+    prefetch(i);
+#pragma GCC unroll 8
+    for (int64_t k = 0; k < kBatch; ++k) {
+      if (__builtin_expect(!visit(i + k), 0)) return i + k;
+    }
+  }
+  while (kBatch > 1 && i < rows.end && visit(i)) ++i;
+  return i;
+}
+
+// table[ids], with zeros for each id outside the table.
+Tensor gather_rows(const RowsCall& call, const Tensor& table, const Tensor& ids);
+
+}  // namespace tfgrad::cpu

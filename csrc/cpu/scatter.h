@@ -1,0 +1,140 @@
+// Scatters rows by unsorted id on several threads, with the same bits for any number of them.
+#pragma once
+
+#include "cpu/segment_rows.h"
+
+namespace tfgrad::cpu {
+
+// Where rows far outnumber segments, the rows are cut into chunks, each with a table of its own,
+// and the tables are merged in order; the cut depends on the sizes alone. Threads that are left
+// over share a chunk by owning a range of segments each, which changes no order at all.
+class Scatter {
+ public:
+  // Rows of one element come this many at a time, from a multiple of it.
+  static constexpr int64_t kBatch = 64;
+
+  // Some consecutive rows, and the thread's part in them.
+  template <class T>
+  struct Batch {
+    int64_t first_row, count;
+    const int64_t* ids;
+    const T* values;
+    Range owned;         // The segments that this thread may change.
+    int64_t first_slot;  // The first row of this chunk's table.
+  };
+
+  Scatter(const Tensor& ids, int64_t size, int64_t width, bool regroups)
+      : count_(ids.numel()), size_(size), width_(width) {
+    if (count_ > 0) ids_.emplace(ids);
+    const int64_t most = std::min<int64_t>({count_ / size / 4, count_ * width / kGrain, 64});
+    while (regroups && 2 * chunks_ <= most) chunks_ *= 2;
+  }
+
+  int64_t chunks() const { return chunks_; }
+
+  // Merges `count` elements at `at` from every table into the first.
+  template <class Policy, class V>
+  void merge(V* tables, int64_t at, int64_t count) const {
+    for_each_step({at, at + count}, kTile, [&](int64_t first, int64_t some) {
+      for (int64_t c = 1; c < chunks_; ++c) {
+        combine_row<Policy>(tables + first, tables + c * size_ * width_ + first, some);
+      }
+    });
+  }
+
+  // Calls prepare(elements) for the part of the tables that a thread is about to use, so that it
+  // is in that thread's cache, and then visit(batch) for its rows. Without a source, no values.
+  template <class T, class Width, class Prepare, class Visit>
+  void for_each_batch(const Source<T>* source, Width width, const Prepare& prepare,
+                      const Visit& any_visit) const {
+    // An owner mispredicts a branch for every other id, which only a wide row repays.
+    const int64_t threads = threads_for(std::max(count_, size_) * width_);
+    const int64_t owners =
+        width_ >= 16 || size_ > count_ ? std::min(ceil_div(threads, chunks_), size_) : 1;
+    const int64_t step = std::max<int64_t>(kBatch / width, 1);
+    parallel_tasks(chunks_ * owners, [&](int64_t task) {
+      const Range steps = piece(ceil_div(count_, step), chunks_, task / owners);
+      const Range owned = piece(size_, owners, task % owners);
+      const int64_t first_slot = task / owners * size_;
+      prepare(Range{(first_slot + owned.begin) * width, (first_slot + owned.end) * width});
+      if (count_ == 0) return;
+      vectorised<T>([&] {
+        const Visit visit = any_visit;
+        const Width w = width;
+        Reader<int64_t> ids(*ids_);
+        std::optional<Reader<T>> data;
+        if (source != nullptr) data.emplace(*source);
+        const Range rows{steps.begin * step, std::min(steps.end * step, count_)};
+        for_each_step(rows, step, [&, owned, first_slot](int64_t at, int64_t count) {
+          visit(Batch<T>{at, count, ids.read(at, count),
+                         data ? data->read(at * w, count * w) : nullptr, owned, first_slot});
+        });
+      });
+    });
+  }
+
+  // Calls visit(slot, id, batch's values, offset in them) for each row whose id is in range, where
+  // `slot` is its row in the chunks' tables. False means that an id was too large.
+  template <class T, class Width, class Prepare, class Visit>
+  bool for_each_row(const Source<T>* source, Width width, const Prepare& prepare,
+                    const Visit& visit) const {
+    std::atomic<bool> valid = true;
+    for_each_batch(
+        source, width, prepare, [visit, width, size = size_, &valid](const Batch<T> batch) {
+#pragma GCC unroll 4
+          for (int64_t i = 0; i < batch.count; ++i) {
+            const int64_t id = batch.ids[i];
+            if (__builtin_expect(is_within(id, batch.owned.begin, batch.owned.size()), 1)) {
+              visit(batch.first_slot + id, id, batch.values, i * width);
+            } else if (id >= size) {
+              valid.store(false, std::memory_order_relaxed);
+            }
+          }
+        });
+    return valid;
+  }
+
+ private:
+  std::optional<Source<int64_t>> ids_;
+  int64_t count_, size_, width_, chunks_ = 1;
+};
+
+// A `prepare` that fills a table.
+template <class V>
+auto filling(V* table, std::type_identity_t<V> value) {
+  return [=](Range elements) { std::fill(table + elements.begin, table + elements.end, value); };
+}
+
+// The number of rows in each segment. The tables are half the size if 32 bits will do.
+class RowCounts {
+ public:
+  RowCounts(const Tensor& ids, int64_t size) {
+    ids.numel() <= UINT32_MAX ? count(ids, size, narrow_) : count(ids, size, wide_);
+  }
+
+  // Applies the policy's `finish` to the rows of `segments`, which begin at `values`.
+  template <class Policy, class T>
+  void finish(T* values, Range segments, int64_t width) const {
+    for (int64_t s = segments.begin; s < segments.end; ++s, values += width) {
+      const int64_t rows = narrow_.data() != nullptr ? narrow_.data()[s] : wide_.data()[s];
+      for (int64_t c = 0; c < width; ++c) values[c] = Policy::finish(values[c], rows);
+    }
+  }
+
+ private:
+  template <class V>
+  static void count(const Tensor& ids, int64_t size, Scratch<V>& counts) {
+    const Scatter scatter(ids, size, 1, true);
+    counts = Scratch<V>(scatter.chunks() * size, ids);
+    scatter.for_each_row<int64_t>(nullptr, Constant<1>(), filling(counts.data(), 0),
+                                  [to = counts.data()](int64_t slot, auto...) { ++to[slot]; });
+    parallel_ranges(size, scatter.chunks(), [&](Range range) {
+      scatter.merge<functors::Sum>(counts.data(), range.begin, range.size());
+    });
+  }
+
+  Scratch<uint32_t> narrow_;
+  Scratch<uint64_t> wide_;
+};
+
+}  // namespace tfgrad::cpu
