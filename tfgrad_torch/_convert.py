@@ -24,6 +24,8 @@ def as_tensor(
     """`value` as a tensor of an allowed dtype. What has no device takes that of `beside`."""
     if not isinstance(value, Tensor):
         value = _beside(_from_host(op, argument, value), beside)
+    elif value.layout is not torch.strided:
+        raise TypeError(f"{op}: {argument} has layout {value.layout}, but must be dense")
     check_dtype(op, argument, value, allowed)
     return value
 
@@ -60,6 +62,7 @@ def as_operands(
     if (
         isinstance(x, Tensor)
         and isinstance(y, Tensor)
+        and x.layout is y.layout is torch.strided
         and x.dtype == y.dtype
         and x.dtype in allowed
     ):

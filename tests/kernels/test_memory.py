@@ -1,0 +1,69 @@
+"""What the kernels allocate, how they lay it out, and offsets past 32 bits."""
+
+import pytest
+import torch
+
+import tfgrad_torch as tg
+from benchmarks.race.torch_peers import peak_bytes
+from tests.op_table import each_op
+from tests.op_table.guarded import draw_binary
+from tests.running import STRIDE_STYLES, scrambled
+
+each_pointwise_op = each_op(lambda op: op.draw is draw_binary)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+@pytest.mark.parametrize("y_shape", [(2048, 256), (256,), (2048, 1), ()], ids=str)
+@each_pointwise_op
+def test_pointwise_ops_allocate_only_outputs_and_gradients(op, y_shape, dtype):
+    x = torch.ones(256, 2048, dtype=dtype).t().requires_grad_()
+    y = torch.ones(y_shape, dtype=dtype, requires_grad=True)
+    g = torch.ones((), dtype=dtype).expand_as(x)
+    slack = x.nbytes // 8
+    assert (
+        peak_bytes(lambda: torch.autograd.grad(op.function(x, y), (x, y), g))
+        <= 2 * x.nbytes + y.nbytes + slack
+    )
+    frozen = x.detach()
+    assert (
+        peak_bytes(lambda: torch.autograd.grad(op.function(frozen, y), y, g))
+        <= x.nbytes + y.nbytes + slack
+    )
+
+
+def test_stitch_computes_only_the_gradients_that_are_needed():
+    frozen, live = torch.ones(100_000, 8), torch.ones(1, 8, requires_grad=True)
+    out = tg.dynamic_stitch([torch.arange(100_000), [100_000]], [frozen, live])
+    g = torch.ones_like(out)
+    assert peak_bytes(lambda: torch.autograd.grad(out, live, g)) < frozen.nbytes // 8
+
+
+@pytest.mark.parametrize("y_style", STRIDE_STYLES)
+@pytest.mark.parametrize("x_style", STRIDE_STYLES)
+def test_fake_kernels_promise_the_real_strides(x_style, y_style, backend):
+    def strides(device, x_shape, y_shape):
+        x = scrambled(torch.ones(x_shape, device=device), x_style)
+        y = scrambled(torch.ones(y_shape, device=device), y_style)
+        out = torch.ops.tfgrad.xdivy(x, y)
+        return [t.stride() for t in (out, *torch.ops.tfgrad.xdivy_backward(out, x, y, True, True))]
+
+    for shapes in [((2, 3, 4), (2, 3, 4)), ((3, 4), (2, 3, 4)), ((2, 1, 4), (3, 1))]:
+        assert strides(backend.device, *shapes) == strides("meta", *shapes)
+
+
+def test_channels_last_is_kept():
+    x = torch.rand(2, 3, 4, 5).to(memory_format=torch.channels_last)
+    assert tg.div_no_nan(x, torch.ones(3, 1, 1)).is_contiguous(memory_format=torch.channels_last)
+
+
+def test_offsets_beyond_32_bits():
+    # Only two pages of these 8 GiB are ever touched.
+    far = 2**32 + 5
+    storage = torch.empty(far + 2, dtype=torch.float16)
+    rows = storage.as_strided((2, 2), (far, 1)).copy_(torch.tensor([[1, 2], [4, 8]]))
+    assert tg.div_no_nan(8, rows).tolist() == [[8, 4], [2, 1]]
+    assert tg.segment_prod(rows, [0, 0]).tolist() == [[4, 16]]
+    assert tg.unsorted_segment_max(rows, [1, 0], 2).tolist() == [[4, 8], [1, 2]]
+    assert tg.dynamic_stitch([[1, 0]], [rows]).tolist() == [[4, 8], [1, 2]]
+    assert tg.dynamic_partition(rows, [1, 0], 2)[0].tolist() == [[4, 8]]
+    assert torch.ops.tfgrad.segment_gather(rows, torch.tensor([1])).tolist() == [[4, 8]]
