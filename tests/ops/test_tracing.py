@@ -8,8 +8,9 @@ from torch._dynamo.testing import CompileCounterWithBackend
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map_only
 
-from tests.op_table import each_op
-from tests.op_table.row import is_differentiable
+import tfgrad_torch as tg
+from tests.op_table import Sample, each_op
+from tests.op_table.row import data, ids, inf, is_differentiable
 from tests.running import assert_close, gradients_of, value_and_gradients
 
 
@@ -94,3 +95,21 @@ def test_export_keeps_the_gradient_rule(op):
         assert_close(
             [*outputs, *gradients_of(outputs, inputs)], value_and_gradients(op.function, sample)
         )
+
+
+@pytest.mark.parametrize(
+    "op", [tg.reduce_sum, tg.reduce_mean, tg.reduce_prod, tg.reduce_min, tg.reduce_max]
+)
+def test_a_compiled_reduction_takes_a_part_that_may_be_empty(op):
+    def call(x, partitions):
+        return op(tg.dynamic_partition(x, partitions, 2)[0], 0)
+
+    compiled = torch.compile(call, backend="aot_eager", fullgraph=True)
+    for partitions in ([0, 1, 0], [1, 1, 1]):
+        sample = Sample(data([[1, -inf], [3, 4], [2, -inf]]), ids(partitions))
+        assert_close(value_and_gradients(compiled, sample), value_and_gradients(call, sample))
+
+
+def test_a_compiled_one_hot_takes_a_depth_of_zero():
+    compiled = torch.compile(tg.one_hot, backend="aot_eager", fullgraph=True, dynamic=True)
+    assert compiled(ids([0, 1]), 0).shape == (2, 0)

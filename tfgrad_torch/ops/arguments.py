@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._checks import common_device
+from .._checks import common_device, same_shape
 from .._convert import SizeLike, as_size
 from .._portable.rows import check_allocation
 
@@ -69,6 +69,13 @@ def check_fits_memory(
     """Refuse an output of `shape`, which `argument` asked for, if no allocation could hold it."""
     if not torch.compiler.is_compiling() and is_concrete(like):
         check_allocation(op, f"{argument} is {value}", 1, [max(size, 1) for size in shape], like)
+
+
+def is_zero(size: int, *, if_unknown: bool) -> bool:
+    """`size == 0`, also for a size that a compiled program only learns as it runs."""
+    if torch.compiler.is_compiling():
+        return same_shape([size], [0], if_unknown=if_unknown)
+    return size == 0
 
 
 def is_concrete(tensor: Tensor) -> bool:

@@ -6,7 +6,7 @@ from torch import Tensor
 from .._checks import common_device
 from .._convert import SizeLike, TensorLike, as_indices, as_operands, as_size, as_tensor
 from .._dtypes import ANY, INDICES, as_signed_bits
-from .arguments import as_dim, check_fits_memory
+from .arguments import as_dim, check_fits_memory, is_zero
 from .unsigned import with_dtype_of
 
 
@@ -39,7 +39,7 @@ def one_hot(
     shape[dim] = depth
     dtype, on, off = on.dtype, as_signed_bits(on.to(device)), as_signed_bits(off.to(device))
     check_fits_memory(op, "depth", depth, shape, off)
-    if not torch.compiler.is_compiling() and depth == 0:
+    if is_zero(depth, if_unknown=False):
         return with_dtype_of(off.new_empty(shape), dtype)
     inside = places.clamp(0, depth - 1)
     rows = off.expand(shape).scatter(dim, inside, torch.where(inside == places, on, off))

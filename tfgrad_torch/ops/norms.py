@@ -203,7 +203,7 @@ def _as_bound(
     """`value` in the dtype of the `norms` that it bounds. It must broadcast to x's shape."""
     if isinstance(value, (int, float)):
         # A product, so that torch.compile keeps the number an input instead of a constant.
-        return _constant(1, norms) * value
+        return _constant(1, norms) * float(value)
     if isinstance(value, (Tensor, np.ndarray, np.generic)):
         bound = as_tensor(op, argument, value, REAL, beside=x).to(norms.dtype)
     else:

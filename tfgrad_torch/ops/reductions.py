@@ -14,7 +14,7 @@ from torch import Tensor
 from .._binding import bind
 from .._convert import TensorLike, as_tensor
 from .._dtypes import INEXACT, INTEGERS, NUMBERS, REAL, as_signed_bits, widened
-from .arguments import AxesLike, Dims, as_dims
+from .arguments import AxesLike, Dims, as_dims, is_zero
 from .batching import LeadingBatch
 from .scans import Cumprod
 from .unary import Sqrt
@@ -38,23 +38,27 @@ def total(x: Tensor, dims: Dims) -> Tensor:
 
 def extreme(x: Tensor, dims: Dims, *, largest: bool) -> Tensor:
     """PyTorch's `amax` and `amin` share g among ties as TensorFlow does, NaN included."""
-    if _count(x, dims) == 0:
-        # The empty sum keeps the result connected to x.
-        if x.dtype in INTEGERS:
-            limits = torch.iinfo(x.dtype)
-            return total(x, dims) + (limits.min if largest else limits.max)
-        return total(x, dims) + (-math.inf if largest else math.inf)
+    for dim in dims:
+        if is_zero(x.shape[dim], if_unknown=True):
+            x = _with_identity_if_empty(x, dim, largest)
     # With no axes there is still a rule: the gradient at NaN is NaN.
     source, over = (x, dims) if dims else (x.unsqueeze(-1), (-1,))
     return (torch.amax if largest else torch.amin)(source, over, keepdim=bool(dims))
 
 
+def _with_identity_if_empty(x: Tensor, dim: int, largest: bool) -> Tensor:
+    """PyTorch refuses an empty axis. Whether it is one may only show as a compiled program runs."""
+    limits = torch.iinfo(x.dtype) if x.dtype in INTEGERS else None
+    low, high = (limits.min, limits.max) if limits else (-math.inf, math.inf)
+    shape = list(x.shape)
+    shape[dim] = torch.sym_max(1 - shape[dim], 0)
+    padded = torch.cat([x, x.new_full(shape, low if largest else high)], dim)
+    torch._check(padded.shape[dim] != 0)
+    return padded
+
+
 def without_dims(kept: Tensor, dims: Dims, keepdims: bool | None) -> Tensor:
     return kept if keepdims or not dims else kept.squeeze(dims)
-
-
-def _count(x: Tensor, dims: Dims) -> int:
-    return math.prod([x.shape[dim] for dim in dims])
 
 
 def _mean(x: Tensor, dims: Dims) -> Tensor:
@@ -62,7 +66,7 @@ def _mean(x: Tensor, dims: Dims) -> Tensor:
 
 
 def _integer_mean(x: Tensor, dims: Dims) -> Tensor:
-    sums, count = total(x.long(), dims), max(_count(x, dims), 1)
+    sums, count = total(x.long(), dims), max(math.prod([x.shape[dim] for dim in dims]), 1)
     if x.dtype == torch.uint64:
         return unsigned_divmod(sums, torch.full_like(sums, count))[0]
     return sums.div(count, rounding_mode="trunc")
