@@ -12,6 +12,8 @@ import torch
 from torch import Tensor
 from torch._subclasses.functional_tensor import FunctionalTensorMode
 from torch.autograd import forward_ad
+from torch.compiler import is_compiling
+from torch.overrides import has_torch_function
 
 NAMESPACE = "tfgrad"
 Kernel = Callable[..., Any]
@@ -23,6 +25,7 @@ _LIBRARY = torch.library.Library(NAMESPACE, "FRAGMENT")
 _below_autograd = torch._C._AutoDispatchBelowAutograd
 _transforms_active = torch._C._are_functorch_transforms_active
 _is_legacy_batched = torch._C._functorch.is_legacy_batchedtensor
+_is_jit_tracing = torch._C._is_tracing
 
 
 def define(
@@ -56,6 +59,24 @@ def define(
     if fuses:
         torch.library.register_torch_dispatch(op, FunctionalTensorMode, trace, lib=_LIBRARY)
     return op
+
+
+def define_backward(
+    name: str, signature: str, portable: Kernel, fake: Kernel, *, fuses: bool = False
+) -> Kernel:
+    """Define `<name>_backward`, a fused kernel with no derivative: see `is_first_order`."""
+    return without_autograd(define(f"{name}_backward", signature, portable, fake, fuses=fuses))
+
+
+def without_autograd(op: Any) -> Kernel:
+    """`op`, for calls that need no derivative."""
+    kernel = op._op
+
+    def call(*args: Any) -> Any:
+        with _below_autograd():
+            return kernel(*args)
+
+    return call
 
 
 def has_native_kernel(name: str, dispatch_key: str) -> bool:
@@ -92,7 +113,8 @@ class Op(torch.autograd.Function):
     signature: ClassVar[str]
     # Whether torch.compile should trace the portable kernel, to fuse it with its neighbours.
     fuses: ClassVar[bool] = False
-    # The dispatcher op; set by `bind`.
+    # Set by `bind`: the dispatcher op, and the quickest way to call it.
+    op: ClassVar[Any]
     call: ClassVar[Kernel]
 
     @classmethod
@@ -124,18 +146,15 @@ class Op(torch.autograd.Function):
     def define_helpers(cls) -> None:
         """Define further ops that the rules use, such as a fused backward."""
 
-    # Autograd does not look inside lists, so an op that takes or gives them states both forms.
+    # Autograd does not look inside lists. An op that takes or gives them states how its arguments
+    # `flatten` into the Function's inputs, and how to `run` it from those.
     flatten: ClassVar[Kernel | None] = None
-
-    @classmethod
-    def run(cls, *inputs: Any) -> Any:
-        """Call the op with the Function's inputs."""
-        return cls.call(*inputs)
+    run: ClassVar[Kernel | None] = None
 
     @classmethod
     def forward(cls, *inputs: Any) -> Any:
         with _below_autograd():
-            return cls.run(*inputs)
+            return (cls.run or cls.op)(*inputs)
 
     @classmethod
     def setup_context(cls, ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
@@ -174,27 +193,46 @@ def bind(name: str) -> Callable[[OpClass], OpClass]:
 
     def decorate(cls: OpClass) -> OpClass:
         cls.op_name = name
-        op = define(name, cls.signature, cls.portable, cls.fake, fuses=cls.fuses)
+        op = cls.op = define(name, cls.signature, cls.portable, cls.fake, fuses=cls.fuses)
+        apply, flatten = _quick_apply(cls), cls.flatten
+        _LIBRARY.impl(name, _with_flat_inputs(apply, flatten), "Autograd")
+        _LIBRARY.impl(name, _with_flat_inputs(cls.apply, flatten), "FuncTorchDynamicLayerFrontMode")
+
+        def call(*args: Any) -> Any:
+            # The short way spares a trip through the dispatcher.
+            inputs = args if flatten is None else flatten(*args)
+            return apply(*inputs) if _is_plain_eager(inputs) else op(*args)
+
         # Dynamo follows a Function's static methods, but not its other attributes.
-        cls.call = staticmethod(lambda *args: op(*args))
+        cls.call = staticmethod(call)
         cls.define_helpers()
-        for key, apply in (
-            ("Autograd", _quick_apply(cls)),
-            ("FuncTorchDynamicLayerFrontMode", cls.apply),
-        ):
-            _LIBRARY.impl(name, _with_flat_inputs(apply, cls.flatten), key)
         return cls
 
     return decorate
 
 
+def _is_plain_eager(args: tuple[Any, ...]) -> bool:
+    """Whether no mode, subclass, tracer or transform stands between a caller and autograd."""
+    if is_compiling() or has_torch_function(args) or _transforms_active() or _is_jit_tracing():
+        return False
+    for arg in args:  # noqa: SIM110 (a generator would cost as much as all the rest)
+        if type(arg) is Tensor and _is_legacy_batched(arg):
+            return False
+    return True
+
+
 def _quick_apply(cls: type[Op]) -> Kernel:
-    """`cls.apply` without the signature binding that `setup_context` costs on every call."""
+    """`cls.apply` outside torch.func, as a twin class without the layers that only that needs.
+
+    On small tensors those layers would cost more than the op.
+    """
+    run, save, backward = cls.run or cls.op._op, cls.save, cls.backward
 
     def forward(ctx: Any, *inputs: Any) -> Any:
         with _below_autograd():
-            output = cls.run(*inputs)
-        cls.setup_context(ctx, inputs, output)
+            output = run(*inputs)
+        ctx.materialize_grads = False
+        ctx.to_save = ctx.saved_for_forward = tuple(save(ctx, inputs, output))
         return output
 
     members = {
@@ -202,6 +240,7 @@ def _quick_apply(cls: type[Op]) -> Kernel:
         "setup_context": staticmethod(torch.autograd.Function.setup_context),
     }
     twin: Any = type(cls.__name__, (cls,), members)
+    twin._backward_cls.apply = lambda ctx, *grads: backward(ctx, *grads)
     return super(torch.autograd.Function, twin).apply
 
 

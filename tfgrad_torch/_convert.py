@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeGuard
 
 import numpy as np
 import torch
@@ -18,10 +18,16 @@ _NUMBERS = (int, float, complex, torch.SymInt, torch.SymFloat)
 _TYPED = (Tensor, np.ndarray, np.generic)
 
 
+def is_ready(value: Any, allowed: DTypes) -> TypeGuard[Tensor]:
+    return isinstance(value, Tensor) and value.dtype in allowed and value.layout is torch.strided
+
+
 def as_tensor(
     op: str, argument: str, value: TensorLike, allowed: DTypes, beside: Any = None
 ) -> Tensor:
     """`value` as a tensor of an allowed dtype. What has no device takes that of `beside`."""
+    if is_ready(value, allowed):
+        return value
     if not isinstance(value, Tensor):
         value = _beside(_from_host(op, argument, value), beside)
     elif value.layout is not torch.strided:
@@ -32,6 +38,8 @@ def as_tensor(
 
 def as_indices(op: str, argument: str, value: TensorLike, beside: Any = None) -> Tensor:
     """`value` as int32 or int64 indices."""
+    if is_ready(value, INDICES):
+        return value
     if isinstance(value, (list, tuple, range)) and not _leaves(value):
         value = _beside(_from_host(op, argument, value).to(torch.int32), beside)
     return as_tensor(op, argument, value, INDICES, beside)
@@ -39,6 +47,8 @@ def as_indices(op: str, argument: str, value: TensorLike, beside: Any = None) ->
 
 def as_size(op: str, argument: str, value: SizeLike, minimum: int = 0) -> int:
     """`value` as a count, which may be symbolic while compiling."""
+    if type(value) is int and not torch.compiler.is_compiling() and minimum <= value < 2**63:
+        return value
     size: Any = value
     if isinstance(size, Tensor) and size.dim() == 0 and size.dtype in INTEGERS:
         size = size.item()
@@ -59,13 +69,7 @@ def as_operands(
     op: str, x: TensorLike, y: TensorLike, allowed: DTypes, names: tuple[str, str] = ("x", "y")
 ) -> tuple[Tensor, Tensor]:
     """Two operands as tensors of one allowed dtype. Python values take the other's dtype."""
-    if (
-        isinstance(x, Tensor)
-        and isinstance(y, Tensor)
-        and x.layout is y.layout is torch.strided
-        and x.dtype == y.dtype
-        and x.dtype in allowed
-    ):
+    if is_ready(x, allowed) and is_ready(y, (x.dtype,)):
         return x, y
     if _kind_of_operand(x) >= _kind_of_operand(y):
         first = as_tensor(op, names[0], x, allowed, beside=y)

@@ -26,7 +26,7 @@ def dtype_name(dtype: torch.dtype) -> str:
 
 def for_true_division(tensor: Tensor) -> Tensor:
     """Integers as the floats that TensorFlow divides them in; anything else unchanged."""
-    if tensor.dtype not in INTEGERS:
+    if tensor.is_floating_point() or tensor.dtype not in INTEGERS:
         return tensor
     return tensor.to(torch.float32 if tensor.element_size() <= 2 else torch.float64)
 

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
-from .._binding import Kernel, Op, bind, define, is_first_order, new_dynamic_size
+from .._binding import Kernel, Op, bind, define_backward, is_first_order, new_dynamic_size
 from .._checks import check_dtype, check_size, common_device, row_shape
 from .._convert import SizeLike, TensorLike, as_indices, as_size, as_tensor
 from .._dtypes import ANY
@@ -46,8 +46,8 @@ class DynamicPartition(Op):
 
     @classmethod
     def define_helpers(cls) -> None:
-        cls.fused_backward = define(
-            f"{_OP}_backward",
+        cls.fused_backward = define_backward(
+            _OP,
             "(Tensor[] grads, Tensor partitions) -> Tensor",
             _gradient,
             lambda grads, partitions: SegmentGather.fake(grads[0], partitions),
@@ -55,7 +55,7 @@ class DynamicPartition(Op):
 
     @classmethod
     def run(cls, data: Tensor, partitions: Tensor, count: int) -> tuple[Tensor, ...]:
-        return tuple(cls.call(data, partitions, count))
+        return tuple(cls.op(data, partitions, count))
 
     @classmethod
     def fake(cls, data: Tensor, partitions: Tensor, count: int) -> list[Tensor]:
@@ -111,6 +111,5 @@ def dynamic_partition(
     """
     data = as_tensor(_OP, "data", data, ANY, beside=partitions)
     partitions = as_indices(_OP, "partitions", partitions, beside=data)
-    return DynamicPartition.call(
-        data, partitions, as_size(_OP, "num_partitions", num_partitions, 1)
-    )
+    count = as_size(_OP, "num_partitions", num_partitions, 1)
+    return list(DynamicPartition.call(data, partitions, count))

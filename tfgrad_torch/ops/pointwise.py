@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
-from .._binding import Kernel, Op, define, is_first_order
+from .._binding import Kernel, Op, define_backward, is_first_order
 from .._checks import broadcast_shape, check_dtype, check_same_dtype, common_device, same_shape
 from .._dtypes import INEXACT, DTypes
 
@@ -104,8 +104,8 @@ class NativePointwise(Pointwise):
 
     @classmethod
     def define_helpers(cls) -> None:
-        cls.fused_backward = define(
-            f"{cls.op_name}_backward",
+        cls.fused_backward = define_backward(
+            cls.op_name,
             "(Tensor grad, Tensor x, Tensor y, bool need_x, bool need_y) -> (Tensor, Tensor)",
             cls._portable_backward,
             cls._fake_backward,

@@ -6,7 +6,15 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
-from .._binding import Kernel, Op, bind, define, is_first_order, new_dynamic_size
+from .._binding import (
+    Kernel,
+    Op,
+    bind,
+    define_backward,
+    is_first_order,
+    new_dynamic_size,
+    without_autograd,
+)
 from .._checks import check_dtype, check_size, common_device, row_shape
 from .._dtypes import ANY, INDICES, NUMBERS, DTypes, widened
 from .._portable import segment as portable
@@ -37,8 +45,8 @@ class Segment(Op):
 
     @classmethod
     def define_helpers(cls) -> None:
-        cls.fused_backward = define(
-            f"{cls.op_name}_backward",
+        cls.fused_backward = define_backward(
+            cls.op_name,
             "(Tensor grad, Tensor segment_ids, Tensor? data=None, Tensor? out=None) -> Tensor",
             lambda *args: cls._gradient(*args).contiguous(),
             lambda grad, ids, *_: SegmentGather.fake(grad, ids),
@@ -118,36 +126,6 @@ class Sorted(Segment):
     signature = "(Tensor data, Tensor segment_ids, SymInt? num_segments) -> Tensor"
 
 
-class _Sum(Segment):
-    reduction = "sum"
-
-    @classmethod
-    def spread(cls, g: Tensor, ids: Tensor, size: int) -> Tensor:
-        return SegmentGather.call(g, ids)
-
-    @classmethod
-    def collect(cls, t: Tensor, ids: Tensor, size: int) -> Tensor:
-        return cls.call(t, ids, size)
-
-    @classmethod
-    def define_helpers(cls) -> None:
-        """None: the gather is the fused backward, and is differentiable too."""
-
-    @classmethod
-    def pullback(cls, ctx: Any, saved: Sequence[Tensor], g: Tensor) -> tuple[Tensor, None, None]:
-        return cls.spread(g, saved[0], ctx.size), None, None
-
-
-@bind("segment_sum")
-class SegmentSum(_Sum, Sorted):
-    """Sums rows by sorted id."""
-
-
-@bind("unsorted_segment_sum")
-class UnsortedSegmentSum(_Sum):
-    """Sums rows by id."""
-
-
 @bind("segment_gather")
 class SegmentGather(Op):
     """table[ids], with a row of zeros for each id outside the table."""
@@ -192,6 +170,32 @@ class SegmentGather(Op):
         table = table.movedim(table_dim, 0)
         ids = _side_by_side(ids.movedim(ids_dim, 0), table.shape[1])
         return cls.call(table.flatten(0, 1), ids), 0
+
+
+class _Sum(Segment):
+    reduction = "sum"
+
+    @classmethod
+    def spread(cls, g: Tensor, ids: Tensor, size: int) -> Tensor:
+        return SegmentGather.call(g, ids)
+
+    @classmethod
+    def collect(cls, t: Tensor, ids: Tensor, size: int) -> Tensor:
+        return cls.call(t, ids, size)
+
+    @classmethod
+    def define_helpers(cls) -> None:
+        cls.fused_backward = without_autograd(SegmentGather.op)
+
+
+@bind("segment_sum")
+class SegmentSum(_Sum, Sorted):
+    """Sums rows by sorted id."""
+
+
+@bind("unsorted_segment_sum")
+class UnsortedSegmentSum(_Sum):
+    """Sums rows by id."""
 
 
 def _batch_first(tensor: Tensor, dim: int | None, batch: int) -> Tensor:

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._binding import Kernel, Op, bind, define, is_first_order, new_dynamic_size
+from .._binding import Kernel, Op, bind, define_backward, is_first_order, new_dynamic_size
 from .._checks import (
     check_dtype,
     check_same_dtype,
@@ -16,8 +16,8 @@ from .._checks import (
     row_shape,
     same_shape,
 )
-from .._convert import SizeLike, TensorLike, as_indices, as_operands, as_size, as_tensor
-from .._dtypes import ANY, INEXACT
+from .._convert import SizeLike, TensorLike, as_indices, as_operands, as_size, as_tensor, is_ready
+from .._dtypes import ANY, INDICES, INEXACT
 from .._portable import stitch as portable
 from .._releases import DEFAULT, Rules
 from .segment_frame import SegmentGather, UnsortedSegmentSum
@@ -78,8 +78,8 @@ class DynamicStitch(Op):
 
     @classmethod
     def define_helpers(cls) -> None:
-        cls.fused_backward = define(
-            f"{_OP}_backward",
+        cls.fused_backward = define_backward(
+            _OP,
             "(Tensor grad, Tensor[] indices, int[] wanted, bool feed_overwritten) -> Tensor[]",
             _gradients,
             lambda g, indices, wanted, _: [SegmentGather.fake(g, indices[m]) for m in wanted],
@@ -93,7 +93,7 @@ class DynamicStitch(Op):
     @classmethod
     def run(cls, size: int | None, feed: bool, *tensors: Tensor) -> Tensor:
         count = len(tensors) // 2
-        return cls.call(tensors[:count], tensors[count:], size, feed)
+        return cls.op(tensors[:count], tensors[count:], size, feed)
 
     @classmethod
     def fake(cls, indices: Tensors, data: Tensors, size: int | None, feed: bool) -> Tensor:
@@ -177,16 +177,23 @@ def dynamic_stitch(
 def dynamic_stitch_under(
     rules: Rules, indices: Parts, data: Parts, size: SizeLike | None
 ) -> Tensor:
-    index_parts, data_parts = _as_list("indices", indices), _as_list("data", data)
-    _check_lengths(index_parts, data_parts)
-    tensors = _as_one_dtype(data_parts, index_parts)
-    beside = next((tensor for tensor in tensors if tensor.dim() > 0), None)
-    return DynamicStitch.call(
-        [as_indices(_OP, f"indices[{m}]", index, beside) for m, index in enumerate(index_parts)],
-        tensors,
-        None if size is None else as_size(_OP, "size", size),
-        rules.stitch_feeds_overwritten,
-    )
+    indices, data = _as_list("indices", indices), _as_list("data", data)
+    _check_lengths(indices, data)
+    if not _are_ready(indices, data):
+        data = _as_one_dtype(data, indices)
+        beside = next((tensor for tensor in data if tensor.dim() > 0), None)
+        indices = [as_indices(_OP, f"indices[{m}]", i, beside) for m, i in enumerate(indices)]
+    size = None if size is None else as_size(_OP, "size", size)
+    return DynamicStitch.call(indices, data, size, rules.stitch_feeds_overwritten)
+
+
+def _are_ready(indices: Sequence[Any], data: Sequence[Any]) -> bool:
+    allowed = ANY
+    for index, part in zip(indices, data, strict=True):
+        if not (is_ready(index, INDICES) and is_ready(part, allowed)):
+            return False
+        allowed = (part.dtype,)
+    return True
 
 
 def _as_list(argument: str, parts: Parts) -> Sequence[Any]:
@@ -199,10 +206,6 @@ def _as_list(argument: str, parts: Parts) -> Sequence[Any]:
 
 def _as_one_dtype(parts: Sequence[Any], indices: Sequence[Any]) -> list[Tensor]:
     """The parts as tensors of their promoted dtype. Python values take that of the others."""
-    first = parts[0]
-    if all(isinstance(part, Tensor) and part.dtype == first.dtype for part in parts):
-        as_tensor(_OP, "data[0]", first, ANY)
-        return list(parts)
     beside = next((t for t in (*parts, *indices) if isinstance(t, Tensor) and t.dim() > 0), None)
     tensors = [as_tensor(_OP, f"data[{m}]", part, ANY, beside) for m, part in enumerate(parts)]
     is_typed = [isinstance(part, (Tensor, np.ndarray, np.generic)) for part in parts]
