@@ -115,6 +115,12 @@ class Namespace:
         """`tfgrad_torch.cumprod`. Up to 2.21, the gradient at a zero is 0."""
         return scans.cumprod_under(self._rules, x, axis, exclusive, reverse)
 
+    def tensor_scatter_nd_update(
+        self, tensor: TensorLike, indices: TensorLike, updates: TensorLike, name: str | None = None
+    ) -> Tensor:
+        """`tfgrad_torch.tensor_scatter_nd_update`, but an overwritten update gets g too."""
+        return scattering.tensor_scatter_nd_update_under(self._rules, tensor, indices, updates)
+
     # The rest is the same in every release.
 
     GradientTape = autodiff.GradientTape
@@ -174,7 +180,6 @@ class Namespace:
     one_hot = staticmethod(encoding.one_hot)
     scatter_nd = staticmethod(scattering.scatter_nd)
     tensor_scatter_nd_add = staticmethod(scattering.tensor_scatter_nd_add)
-    tensor_scatter_nd_update = staticmethod(scattering.tensor_scatter_nd_update)
 
 
 _NAMESPACES = tuple(

@@ -16,13 +16,15 @@ class Rules(NamedTuple):
     cumprod_exact_at_zero: bool
     # clip_by_norm: an infinite bound clips nothing, instead of giving NaN.
     clip_by_infinity_is_identity: bool
+    # tensor_scatter_nd_update: an update that a later one overwrites gets g, not 0.
+    scatter_feeds_overwritten: bool
 
 
 # fmt: off
-#                     xlogy  norm   stitch cumprod clip
-DEFAULT =       Rules(True,  False, False, True,   False)
+#                     xlogy  norm   stitch cumprod clip   scatter
+DEFAULT =       Rules(True,  False, False, True,   False, False)
 RELEASES = {
-    (2, 21):    Rules(True,  False, True,  False,  False),  # and every earlier release
-    (2, 22):    Rules(False, True,  False, True,   True),
+    (2, 21):    Rules(True,  False, True,  False,  False, True),  # and every earlier release
+    (2, 22):    Rules(False, True,  False, True,   True,  True),
 }
 # fmt: on

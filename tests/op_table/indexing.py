@@ -57,6 +57,12 @@ def tensor_scatter_samples(make):
     return [Sample(make(*shape), indices, updates) for indices, updates, shape in scatters(make)]
 
 
+def distinct_scatter_samples(make):
+    """TensorFlow's rule is the derivative only where no index repeats."""
+    n = 2 + make.scale
+    yield Sample(make(n + 1, 2), torch.arange(n).flip(0)[:, None], make(n, 2))
+
+
 def one_hot_samples(make):
     yield Sample(make.ids(4, 2 + make.scale, low=-1), 3, make(), make())
     yield Sample(make.ids(3, 2, 2).int(), 3, make(), axis=1)
@@ -135,6 +141,16 @@ OPS = [
             ),
             written([nan, 2], [[0]], [5], [5, 2], [[0, 1], [inf]], g=[inf, 1]),
         ],
+    ),
+    OpRow(
+        "tensor_scatter_nd_update",
+        EVERY_DTYPE,
+        distinct_scatter_samples,
+        [
+            written([1, 2], [[1], [1]], [5, 7], [1, 7], [[2, 0], [3, 3]], g=[2, 3]),
+            written([0, 0], [[1], [1]], [0, 1], [0, 1], [[1, 0], [1, 1]]),
+        ],
+        release="2.22",
     ),
     OpRow(
         "one_hot",

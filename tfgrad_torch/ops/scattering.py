@@ -12,6 +12,7 @@ from .._checks import common_device
 from .._convert import TensorLike, as_indices, as_operands, as_size, as_tensor
 from .._dtypes import ANY, NUMBERS, DTypes, as_signed_bits, widened
 from .._portable.rows import parked
+from .._releases import DEFAULT, Rules
 from .arguments import IntegersLike, as_list, check_fits_memory, check_has_axes
 from .batching import batch_first
 from .row_ids import RowIds, as_policy, block_starts, indexed_sizes
@@ -21,17 +22,20 @@ from .unsigned import with_dtype_of
 
 @bind("overwrite_rows")
 class OverwriteRows(Op):
-    """A copy of `table` with `table[ids] = updates`. The 1-D ids are distinct or out of range."""
+    """A copy of `table` with `table[ids] = updates`. The 1-D ids are distinct or out of range.
 
-    signature = "(Tensor table, Tensor ids, Tensor updates) -> Tensor"
+    Each update gets the gradient of its row in `fed_ids`, which has the ids and perhaps repeats.
+    """
+
+    signature = "(Tensor table, Tensor ids, Tensor updates, Tensor fed_ids) -> Tensor"
 
     @classmethod
-    def fake(cls, table: Tensor, ids: Tensor, updates: Tensor) -> Tensor:
+    def fake(cls, table: Tensor, ids: Tensor, updates: Tensor, fed_ids: Tensor) -> Tensor:
         check_has_axes(cls.op_name, "table", table)
         return table.new_empty(table.shape)
 
     @classmethod
-    def portable(cls, table: Tensor, ids: Tensor, updates: Tensor) -> Tensor:
+    def portable(cls, table: Tensor, ids: Tensor, updates: Tensor, fed_ids: Tensor) -> Tensor:
         check_has_axes(cls.op_name, "table", table)
         rows = table.shape[0]
         # The dropped updates go to a spare row, since to filter them would wait for the device.
@@ -42,37 +46,40 @@ class OverwriteRows(Op):
 
     @classmethod
     def save(cls, ctx: Any, inputs: tuple[Tensor, ...], output: Tensor) -> Sequence[Tensor]:
-        ctx.shape = output.shape
-        return (inputs[1],)
+        ctx.rows = output.shape[0]
+        return inputs[1], inputs[3]
 
-    @staticmethod
-    def _zero_updates(like: Tensor, ids: Tensor) -> Tensor:
-        return like.new_zeros(()).expand(*ids.shape, *like.shape[1:])
+    @classmethod
+    def _cleared(cls, table: Tensor, ids: Tensor) -> Tensor:
+        return cls.call(table, ids, table.new_zeros(()).expand(*ids.shape, *table.shape[1:]), ids)
 
     @classmethod
     def pullback(cls, ctx: Any, saved: Sequence[Tensor], g: Tensor) -> tuple[Tensor | None, ...]:
-        (ids,), (need_table, _, need_updates) = saved, ctx.needs_input_grad
+        (ids, fed_ids), (need_table, _, need_updates, _) = saved, ctx.needs_input_grad
         return (
-            cls.call(g, ids, cls._zero_updates(g, ids)) if need_table else None,
+            cls._cleared(g, ids) if need_table else None,
             None,
-            SegmentGather.call(g, ids) if need_updates else None,
+            SegmentGather.call(g, fed_ids) if need_updates else None,
+            None,
         )
 
     @classmethod
     def pushforward(cls, ctx: Any, saved: Sequence[Tensor], *tangents: Any) -> Tensor:
-        (ids,), (table, _, updates) = saved, tangents
-        return cls.call(
-            updates.new_zeros(()).expand(ctx.shape) if table is None else table,
-            ids,
-            cls._zero_updates(table, ids) if updates is None else updates,
-        )
+        (ids, fed_ids), (table, _, updates, _) = saved, tangents
+        if updates is None:
+            return cls._cleared(table, ids)
+        written = UnsortedSegmentSum.call(updates, fed_ids, ctx.rows)
+        return written if table is None else written + cls._cleared(table, ids)
 
     @classmethod
     def vmap(cls, info: Any, in_dims: Any, *inputs: Tensor) -> tuple[Tensor, int]:
-        table, ids, updates = batch_first(info, in_dims, inputs)
+        table, ids, updates, fed_ids = batch_first(info, in_dims, inputs)
         starts = block_starts([info.batch_size, 1], table.shape[1], ids.device)
-        ids = torch.where((ids >= 0) & (ids < table.shape[1]), ids + starts, -1)
-        out = cls.call(table.flatten(0, 1), ids.flatten(), updates.flatten(0, 1))
+        ids, fed_ids = (
+            torch.where((each >= 0) & (each < table.shape[1]), each + starts, -1).flatten()
+            for each in (ids, fed_ids)
+        )
+        out = cls.call(table.flatten(0, 1), ids, updates.flatten(0, 1), fed_ids)
         return out.reshape(table.shape), 0
 
 
@@ -163,14 +170,24 @@ def tensor_scatter_nd_update(
     The last write to a place wins, on every device.
 
     Gradient: whatever ends up in the result gets its g, and whatever was overwritten exactly 0.
+    Under `compat`, as in TensorFlow, an update that a later one overwrites gets g too.
     """
+    return tensor_scatter_nd_update_under(DEFAULT, tensor, indices, updates)
+
+
+def tensor_scatter_nd_update_under(
+    rules: Rules, tensor: TensorLike, indices: TensorLike, updates: TensorLike
+) -> Tensor:
     op = "tensor_scatter_nd_update"
     tensor, indices, updates = _convert(op, tensor, indices, updates, ANY)
     ids, rows = _targets(op, indices, updates, "tensor of shape", tensor.shape, "DEFAULT")
     row_shape = tensor.shape[indices.shape[-1] :]
+    ids = ids.to(tensor.device).reshape(-1)
+    last_ids = _last_writes(ids, rows)
     out = OverwriteRows.call(
         tensor.reshape(rows, *row_shape),
-        _last_writes(ids.to(tensor.device).reshape(-1), rows),
-        updates.to(tensor.device).reshape(ids.numel(), *row_shape),
+        last_ids,
+        updates.to(tensor.device).reshape(ids.shape[0], *row_shape),
+        ids if rules.scatter_feeds_overwritten else last_ids,
     )
     return out.reshape(tensor.shape)
