@@ -95,12 +95,14 @@ from tests.op_table import OPS, Maker
 from tests.running import value_and_gradients
 digest = hashlib.sha256()
 for op in [op for op in OPS if op.draw]:
-    for seed, dtype in enumerate([torch.float32] * 4 + [torch.float64, torch.float16, torch.bfloat16]):
+    dtypes = [torch.float32] * 4 + [torch.float64, torch.float16, torch.bfloat16]
+    for seed, dtype in enumerate(dtypes):
         make = Maker(dtype, random.Random(seed), 30)
         # Exact arithmetic only, since PyTorch's own kernels change with the variable too.
         def rough(t):
             return (make.ids(512, *t.shape, low=1) / 256).to(dtype) if t.dtype == dtype else t
-        for result in value_and_gradients(op.function, op.draw(make).map(rough), lambda _, t: rough(t)):
+        call = op.draw(make).map(rough)
+        for result in value_and_gradients(op.function, call, lambda _, t: rough(t)):
             digest.update(result.double().nan_to_num().numpy().tobytes())
 print(tg._library.build_fact("cpu_isa"), digest.hexdigest())
 """

@@ -3,12 +3,14 @@
 Each has a row in docs/releases.md, and a test in test_departures.py of both answers.
 """
 
+import contextlib
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import tensorflow as tf
+import torch
 
 from .arrays import COMPLEX, INTEGERS, NARROW_FLOATS
 
@@ -26,10 +28,14 @@ class Call:
         return self.arguments[name]
 
     @property
+    def first(self):
+        """The first array."""
+        leaves = tf.nest.flatten(list(self.arguments.values()))
+        return next(leaf for leaf in leaves if hasattr(leaf, "dtype"))
+
+    @property
     def dtype(self):
-        """The name of the dtype of the first array."""
-        arrays = (a for a in tf.nest.flatten(list(self.arguments.values())) if hasattr(a, "dtype"))
-        return next(arrays).dtype.name
+        return self.first.dtype.name
 
 
 @dataclass(frozen=True)
@@ -92,23 +98,43 @@ def _with_conjugates(tf_op, **arguments):
 
 MISSING_CONJUGATE = _listed(
     "missing conjugate",
-    ("multiply_no_nan", "xlogy", "xlog1py", "xdivy", *_segment_ops("prod")),
+    ("multiply_no_nan", "xlogy", "xlog1py", "xdivy", "cumprod", *_segment_ops("prod")),
     where=lambda call: call.dtype in COMPLEX,
     mend=_with_conjugates,
     order=1,
 )
 
 
+def _through_real_part(tf_op, **arguments):
+    out = tf_op(**arguments)
+    return tf.cast(tf.math.real(out), out.dtype)
+
+
+IMAGINARY_UPSTREAM = _listed(
+    "imaginary upstream",
+    ("squared_difference", "reduce_euclidean_norm", "norm"),
+    where=lambda call: call.dtype in COMPLEX,
+    mend=_through_real_part,
+)
+
+
 def _has_extreme_complex_divisor(call):
     if call.dtype not in COMPLEX:
         return False
-    divisor = call.arguments.get("y", call.arguments.get("x"))
+    if call.op == "reduce_euclidean_norm" and RELEASE <= (2, 21) and call.upstream is not None:
+        # Its rule divides by out / g.
+        g = call.upstream.real
+        return _is_extreme(call.first, call.dtype) | _is_extreme(g, call.dtype) | (g == 0)
+    divisor = call.first if call.op == "pow" else call.arguments.get("y", call.first)
     return _is_extreme(1 + divisor if call.op == "xlog1py" else divisor, call.dtype)
 
 
 COMPLEX_RANGE = _listed(
     "complex range",
-    ("divide_no_nan", "reciprocal_no_nan", "xdivy", "xlogy", "xlog1py"),
+    (
+        *("divide_no_nan", "reciprocal_no_nan", "xdivy", "xlogy", "xlog1py"),
+        *("abs", "sqrt", "rsqrt", "reciprocal", "pow", "cumprod", "norm", "reduce_euclidean_norm"),
+    ),
     where=_has_extreme_complex_divisor,
     order=None,
 )
@@ -117,14 +143,38 @@ COMPLEX_RANGE = _listed(
 COMPLEX_INFINITY = _listed("complex infinity")
 
 
-# Segments.
+# Second derivatives.
+
+
+def _has_zeros_that_spoil_the_hessian(call):
+    if "segment" in call.op:
+        return np.sum(call.first == 0) >= (1 if "unsorted" in call.op else 2)
+    if call.op == "cumprod":
+        return RELEASE >= (2, 22) and np.sum(call.first == 0) >= 2
+    return RELEASE <= (2, 21) and np.any(call.first == 0)
+
 
 PRODUCT_HESSIAN = _listed(
     "product Hessian",
-    _segment_ops("prod"),
-    where=lambda call: np.sum(call["data"] == 0) >= (1 if "unsorted" in call.op else 2),
+    (*_segment_ops("prod"), "reduce_prod", "cumprod"),
+    where=_has_zeros_that_spoil_the_hessian,
     order=1,
 )
+
+# The suite feeds the roots themselves no zero at the second order, but a norm of 0 does.
+MASKED_HESSIAN = _listed(
+    "masked Hessian",
+    ("norm",),
+    where=lambda call: (
+        RELEASE <= (2, 21)
+        and np.ndim(call.arguments.get("axis")) == 0
+        and np.all(call.first == 0, call.arguments.get("axis")).any()
+    ),
+    order=1,
+)
+
+
+# Segments.
 
 DROPPED_ROWS = _listed(
     "dropped rows",
@@ -136,8 +186,10 @@ DROPPED_ROWS = _listed(
 )
 
 
-def _in_float32(tf_op, data, **rest):
-    return tf.cast(tf_op(data=tf.cast(data, tf.float32), **rest), data.dtype)
+def _in_float32(tf_op, **arguments):
+    narrow = {k: v for k, v in arguments.items() if tf.is_tensor(v) and v.dtype.is_floating}
+    wide = {k: tf.cast(v, tf.float32) for k, v in narrow.items()}
+    return tf.cast(tf_op(**{**arguments, **wide}), next(iter(narrow.values())).dtype)
 
 
 NARROW_SUMS = _listed(
@@ -158,6 +210,17 @@ NARROW_PRODUCTS = _listed(
     ),
     mend=_in_float32,
     order=0,
+)
+
+
+NARROW_STEPS = _listed(
+    "16-bit steps",
+    (
+        *("reduce_euclidean_norm", "reduce_variance", "reduce_std", "cumprod"),
+        *("norm", "l2_normalize", "clip_by_norm"),
+    ),
+    where=lambda call: call.dtype == "float16",
+    mend=_in_float32,
 )
 
 
@@ -232,14 +295,63 @@ OVERWRITTEN_ROWS = _listed(
 )
 
 
+# Calls that TensorFlow documents, yet raises on.
+
+
+def _is_refused(call):
+    if call.op == "gather_nd":
+        return call["indices"].ndim == 1
+    if call.op == "clip_by_norm":
+        return RELEASE >= (2, 22) and np.shape(call["clip_norm"]) not in ((), call["t"].shape)
+    return call.arguments.get("bad_indices_policy") == "IGNORE"
+
+
+def _respelled(tf_op, **arguments):
+    if "params" in arguments:
+        return tf_op(**{**arguments, "indices": arguments["indices"][None]})[0]
+    if "clip_norm" in arguments:
+        bound = tf.broadcast_to(arguments["clip_norm"], arguments["t"].shape)
+        return tf_op(**{**arguments, "clip_norm": bound})
+    indices = arguments["indices"]
+    shape = arguments["shape"] if "shape" in arguments else arguments["tensor"].shape
+    is_inside = tf.reduce_all((indices >= 0) & (indices < list(shape[: indices.shape[-1]])), -1)
+    kept = {name: tf.boolean_mask(arguments[name], is_inside) for name in ("indices", "updates")}
+    return tf_op(**{**arguments, **kept})
+
+
+REFUSED_CALLS = _listed(
+    "refused calls",
+    ("gather_nd", "scatter_nd", "tensor_scatter_nd_add", "clip_by_norm"),
+    where=_is_refused,
+    mend=_respelled,
+)
+
+
 # The rest.
+
+NAN_IN_A_SELECTION = _listed(
+    "NaN in a selection",
+    ("top_k", "nth_element"),
+    where=lambda call: np.any(call.first != call.first),
+    order=None,
+)
 
 NARROW_NEXTAFTER = _listed(
     "16-bit nextafter", ("nextafter",), where=lambda call: call.dtype in NARROW_FLOATS, order=None
 )
 
-# The checker takes -0 as 0, and no input of the suite leads to a subnormal.
+# The checker takes -0 as 0. Inputs that lead to a subnormal run under `subnormals_flushed`.
 SUBNORMALS = _listed("subnormals")
 SIGN_OF_ZERO = _listed("sign of zero")
 
 STOPPED_SIBLINGS = _listed("stopped siblings")
+
+
+@contextlib.contextmanager
+def subnormals_flushed():
+    """Makes this thread flush as TensorFlow's do."""
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)

@@ -1,7 +1,9 @@
 """For each departure: that our answer is right, and that TensorFlow's still is not."""
 
 import cmath
+import functools
 import re
+import types
 from pathlib import Path
 
 import numpy as np
@@ -79,11 +81,19 @@ Z = np.array([1 + 2j, 0.5 - 1j])
 def test_missing_conjugate(name):
     if "segment" in name:
         ours, theirs = both(name, [0, 0], *[1] * ("unsorted" in name))
+    elif name == "cumprod":
+        ours, theirs = both(name)
     else:
         ours, theirs = (
             lambda z, f=f: f(z[0], z[1]) for f in (getattr(API, name), tensorflow_op(name))
         )
     assert_only_ours_is_the_gradient(ours, theirs, Z, g=2 - 1j)
+
+
+@shows(departures.IMAGINARY_UPSTREAM)
+def test_imaginary_upstream():
+    assert_only_ours_is_the_gradient(*both("squared_difference", Z[::-1].copy()), Z, g=2 - 1j)
+    assert_only_ours_is_the_gradient(*both("reduce_euclidean_norm"), Z, g=2 - 1j)
 
 
 @shows(departures.COMPLEX_RANGE)
@@ -106,6 +116,23 @@ def test_complex_range(dtype, backend):
     assert_allclose(API.divide_no_nan(small, small), 1)
     assert not np.allclose(tf.math.divide_no_nan(small, small), 1)
     assert not np.allclose(tf.math.xlogy(np.ones_like(small), 1 / small), np.log(huge))
+
+
+@pytest.mark.parametrize("dtype", COMPLEX)
+def test_complex_range_in_gradients(dtype):
+    small = 2.0 ** -(np.finfo(dtype).maxexp * 3 // 4)
+    x = np.full(16, (3 + 4j) * small, dtype)
+    assert_allclose(API.rsqrt(x), 1 / cmath.sqrt(complex(x[0])), rtol=1e-6)
+    for (ours, theirs), right in [
+        (both("abs"), 0.6 + 0.8j),
+        (both("norm", 1), 0.6 + 0.8j),
+        ([lambda z, f=f: f(z[None]) for f in both("cumprod")], 1),
+    ]:
+        assert_allclose(our_gradient(ours, x), right, rtol=1e-6)
+        assert not np.allclose(their_gradient(theirs, x), right)
+    assert_array_equal(our_gradient(API.reduce_euclidean_norm, np.ones_like(x), g=0), 0)
+    exponent_gradient = our_gradient(lambda y: API.pow(x, y), np.zeros_like(x))
+    assert_allclose(exponent_gradient, cmath.log(complex(x[0])).conjugate(), rtol=1e-6)
 
 
 @shows(departures.COMPLEX_INFINITY)
@@ -147,6 +174,31 @@ def test_product_hessian(name, x):
     point = torch.tensor(x, dtype=torch.float64)
     assert_array_equal(torch.autograd.functional.hessian(ours, point), right)
     assert not np.allclose(their_hessian(theirs, np.array(x)), right)
+
+
+def test_product_hessian_of_the_other_products():
+    def last(api):
+        return api.reduce_prod if RELEASE <= (2, 21) else lambda x: api.cumprod(x)[-1]
+
+    x, right = np.array([0, 0, 3.0]), [[0, 3, 0], [3, 0, 0], [0, 0, 0]]
+    assert_array_equal(torch.autograd.functional.hessian(last(API), torch.tensor(x)), right)
+    tf_api = types.SimpleNamespace(reduce_prod=tf.reduce_prod, cumprod=tf.math.cumprod)
+    assert not np.allclose(their_hessian(last(tf_api), x), right)
+
+
+@shows(departures.MASKED_HESSIAN)
+@pytest.mark.parametrize(
+    ("name", "at_four"), [("sqrt", -1 / 32), ("rsqrt", 3 / 128), ("reciprocal", 1 / 32)]
+)
+def test_masked_hessian(name, at_four):
+    ours, theirs = both(name)
+    # Near 0 and -1 the masked function is constant.
+    x, right = np.array([0, -1, 4.0]), np.diag([0, 0, at_four])
+    masked = torch.autograd.functional.hessian(
+        lambda x: torch.where(x > 1, ours(x), 0).sum(), torch.tensor(x)
+    )
+    assert_array_equal(masked, right)
+    assert np.isnan(their_hessian(lambda x: tf.where(x > 1, theirs(x), 0), x)[0, 0])
 
 
 @shows(departures.DROPPED_ROWS)
@@ -198,6 +250,25 @@ def test_narrow_products(name):
     assert_array_equal(theirs(x), inf)
 
 
+@shows(departures.NARROW_STEPS)
+@pytest.mark.parametrize(
+    ("name", "arguments", "x", "right"),
+    [
+        ("reduce_euclidean_norm", [], [300, 400], 500),
+        ("norm", [], [300, 400], 500),
+        ("reduce_variance", [], [0, 0, 0, 512], 49152),
+        ("reduce_std", [], [-300, 300], 300),
+        ("l2_normalize", [], [300, 400], [0.6, 0.8]),
+        ("clip_by_norm", [5], [300, 400], [3, 4]),
+        ("cumprod", [], [1024, 1024, 1 / 1024], [1024, inf, 1024]),
+    ],
+)
+def test_narrow_steps(name, arguments, x, right):
+    ours, theirs = both(name, *arguments)
+    assert_allclose(ours(np.float16(x)).float(), right, rtol=2**-10)
+    assert not np.allclose(theirs(np.float16(x)), right, rtol=0.1)
+
+
 @shows(departures.INTEGER_MEANS)
 @pytest.mark.parametrize("name", departures.INTEGER_MEANS.ops)
 def test_integer_means(name):
@@ -218,6 +289,36 @@ def test_nan_in_a_segment(name):
         assert_array_equal(ours(x), [nan])
         assert_array_equal(our_gradient(ours, x), [0, 0])
     assert np.isnan([theirs(x) for x in orders]).all() == (RELEASE >= (2, 22))
+
+
+@shows(departures.NAN_IN_A_SELECTION)
+def test_nan_in_a_selection():
+    orders = np.array([[nan, 0], [0, nan]])
+    assert_array_equal(API.top_k(orders, 2).values, [[nan, 0]] * 2)
+    assert_array_equal(API.nth_element(orders, 1), [nan] * 2)
+    # The same two numbers are ranked by where they stand.
+    for theirs in (tf.math.top_k(orders, 2).values[:, 0], tensorflow_op("nth_element")(orders, 1)):
+        assert np.isnan(theirs).sum() == 1
+
+
+@shows(departures.REFUSED_CALLS)
+def test_refused_calls():
+    x, indices, ignore = np.array([[1.0, 2], [3, 4]]), [[1], [5]], {"bad_indices_policy": "IGNORE"}
+    for call in (
+        lambda api, x: api.gather_nd(x, [1]),
+        lambda api, x: api.scatter_nd(indices, x, [3, 2], **ignore),
+        lambda api, x: api.tensor_scatter_nd_add(x, indices, x, **ignore),
+    ):
+        ours, theirs = (functools.partial(call, api) for api in (API, tf))
+        assert_allclose(our_gradient(ours, x), finite_differences(theirs, x), atol=1e-8)
+        with pytest.raises(tf.errors.InvalidArgumentError):
+            their_gradient(theirs, x)
+
+    rows, bounds = np.array([[3.0, 4], [6, 8]]), np.array([[10.0], [5]])
+    assert_array_equal(API.clip_by_norm(rows, bounds, 1), [[3, 4], [3, 4]])
+    if RELEASE >= (2, 22):
+        with pytest.raises(tf.errors.InvalidArgumentError):
+            tf.clip_by_norm(rows, bounds, 1)
 
 
 @shows(departures.NARROW_NEXTAFTER)
