@@ -36,7 +36,7 @@ endif
 test-emulated: tools
 	$(call emulated_build,emulated)
 	$(call emulated,emulated) MALLOC_PERTURB_=165 $(CUDA_PYTEST) -k "emulated or cuda" tests/cuda \
-	  tests/ops/test_values.py tests/ops/test_kernels.py tests/ops/test_modes.py
+	  tests/ops/test_values.py tests/ops/test_kernels.py tests/ops/test_modes.py tests/kernels
 
 # tests/cuda/rehearsal has a stand-in for compute-sanitizer, and hides what a GPU machine may lack.
 rehearse-gpu: test-nvcc test-emulated
@@ -50,13 +50,14 @@ sanitize-cuda-address: CHECKS := address,alignment,bounds,shift,signed-integer-o
 sanitize-cuda-address: tools
 	$(call emulated_build,address,$(CHECKS))
 	$(call emulated,address) $(call preloading,libasan.so) ASAN_OPTIONS=detect_leaks=0:detect_stack_use_after_return=0 \
-	$(CUDA_PYTEST) --capture=sys -k emulated $(KERNEL_TESTS) tests/ops/test_kernels.py
+	$(CUDA_PYTEST) -x --capture=sys -k emulated $(KERNEL_TESTS) tests/cuda/test_direct_calls.py \
+	  tests/ops/test_kernels.py
 
 # Given disordered ids, a sorted op may write one output row from two threads.
 sanitize-cuda-thread: tools
 	$(call emulated_build,thread,thread)
 	$(call emulated,thread) $(call preloading,libtsan.so) TSAN_OPTIONS=halt_on_error=1 \
-	$(CUDA_PYTEST) --capture=sys -k "emulated and not disordered" $(KERNEL_TESTS)
+	$(CUDA_PYTEST) -x --capture=sys -k "emulated and not disordered" $(KERNEL_TESTS)
 
 # A GPU machine has a CUDA build of PyTorch and perhaps no network, so this leaves .venv alone.
 GPU_PYTHON ?= $(shell PATH="$(subst $(CURDIR)/.venv/bin:,,$(PATH))" command -v python3)

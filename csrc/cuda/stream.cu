@@ -6,6 +6,7 @@ namespace tfgrad::cuda {
 
 void Stream::check(cudaError_t status) const {
   if (status == cudaSuccess) return;
+  cudaGetLastError();  // Or the next launch would report it again.
   const bool wrong_build = status == cudaErrorNoKernelImageForDevice ||
                            status == cudaErrorInsufficientDriver ||
                            status == cudaErrorUnsupportedPtxVersion;
