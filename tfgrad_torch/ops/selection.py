@@ -27,6 +27,9 @@ def _ranks_equal(a: Tensor, b: Tensor) -> Tensor:
 
 
 def _descending_order(x: Tensor) -> Tensor:
+    if x.is_floating_point() and not x.is_cpu:
+        # CUDA sorts NaNs by their bits, and puts those with a sign last.
+        x = x.masked_fill(x.isnan(), torch.nan)
     return x.argsort(dim=-1, descending=True, stable=True)
 
 
