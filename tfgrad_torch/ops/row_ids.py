@@ -52,8 +52,9 @@ class RowIds(IndexOp):
         raises = policy == "ERROR" or (policy != "IGNORE" and indices.is_cpu)
         if raises and all(map(_is_within, columns, sizes)):
             return ids
-        limits = torch.tensor(sizes if is_nd else sizes[0]).to(indices.device, non_blocking=True)
-        is_bad = (indices < 0) | (indices.long() >= limits)
+        # No tensor of the sizes, since a CUDA graph could not capture its copy to the device.
+        faults = [(c < 0) | (c.long() >= size) for c, size in zip(columns, sizes, strict=True)]
+        is_bad = torch.stack(faults, -1) if is_nd else faults[0]
         if raises:
             _refuse(op, indices, is_bad, sizes)
         return ids.masked_fill_(is_bad.any(-1) if is_nd else is_bad, DROPPED)
