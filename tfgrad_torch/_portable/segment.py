@@ -42,7 +42,9 @@ def reduce(reduction: str, data: Tensor, ids: Tensor, size: int, *, is_sorted: b
         tally = slots.new_zeros(size + 1).index_add_(0, slots, torch.ones_like(slots))
         return tally.view(-1, *[1] * (rows.dim() - 1))
 
-    if reduction == "prod":
+    if reduction == "prod" and not _can_scatter_product(rows):
+        out = scanned_product(rows, slots, size + 1)
+    elif reduction == "prod":
         out = rows.new_ones(shape).scatter_reduce_(0, slots_by_element, rows, "prod")
     elif reduction in ("min", "max"):
         start = _extreme_start(reduction, data.dtype, is_sorted)
@@ -59,6 +61,23 @@ def reduce(reduction: str, data: Tensor, ids: Tensor, size: int, *, is_sorted: b
         if reduction != "sum":
             out = _divide(out, counts().clamp(min=1), reduction, data.dtype)
     return out[:size].to(data.dtype, copy=True)
+
+
+def _can_scatter_product(rows: Tensor) -> bool:
+    return rows.is_cpu or not (rows.is_complex() or torch.are_deterministic_algorithms_enabled())
+
+
+def scanned_product(rows: Tensor, slots: Tensor, size: int) -> Tensor:
+    """The product of each slot's rows, by a sort and a scan that doubles its reach."""
+    slots, order = slots.sort(stable=True)
+    rows = rows.index_select(0, order)
+    for step in range(max(len(slots) - 1, 0).bit_length()):
+        reach = 2**step
+        joins = (slots[reach:] == slots[:-reach]).view(-1, *[1] * (rows.dim() - 1))
+        rows[reach:] = torch.where(joins, rows[:-reach] * rows[reach:], rows[reach:])
+    cuts = torch.searchsorted(slots, torch.arange(size + 1, device=slots.device))
+    padded = torch.cat([rows.new_ones(1, *rows.shape[1:]), rows])
+    return padded.index_select(0, torch.where(cuts[1:] > cuts[:-1], cuts[1:], 0))
 
 
 def _extreme_start(reduction: str, dtype: torch.dtype, is_sorted: bool) -> float:
