@@ -26,6 +26,16 @@ TFGRAD_HD T zero_where_zero(T guard, T value) {
   return guard == T(0) ? T(0) : value;
 }
 
+// a / b, and 0 where `guard` is 0.
+template <class T>
+TFGRAD_HD T guarded_quotient(T guard, T a, T b) {
+#ifdef __CUDA_ARCH__
+  // A zero on either side would send the whole warp through the slow path of division.
+  if (guard == T(0)) a = b = T(1);
+#endif
+  return zero_where_zero(guard, a / b);
+}
+
 template <class S>
 struct Pointwise {
   static constexpr bool kTakesComplex = true;
@@ -38,10 +48,10 @@ struct Pointwise {
 template <class S, class T = Wide<S>>
 struct DivNoNan : Pointwise<S> {
   using Pointwise<S>::rounded;
-  static TFGRAD_HD T value(T x, T y) { return zero_where_zero(y, x / y); }
+  static TFGRAD_HD T value(T x, T y) { return guarded_quotient(y, x, y); }
   static TFGRAD_HD T dx(T g, T, T y) { return value(g, y); }
   // Two divisions, since y * y can underflow to 0 where y is not 0.
-  static TFGRAD_HD T dy(T g, T x, T y) { return g * rounded(value(rounded(-x / y), y)); }
+  static TFGRAD_HD T dy(T g, T x, T y) { return g * rounded(value(rounded(value(-x, y)), y)); }
 };
 
 template <class S, class T = Wide<S>>
@@ -56,7 +66,7 @@ struct Xlogy : Pointwise<S> {
   using Pointwise<S>::rounded;
   static TFGRAD_HD T value(T x, T y) { return zero_where_zero(x, x * rounded(log(y))); }
   static TFGRAD_HD T dx(T g, T x, T y) { return zero_where_zero(x, T(1) * rounded(log(y))) * g; }
-  static TFGRAD_HD T dy(T g, T x, T y) { return rounded(zero_where_zero(x, x / y)) * g; }
+  static TFGRAD_HD T dy(T g, T x, T y) { return rounded(guarded_quotient(x, x, y)) * g; }
 };
 
 template <class S, class T = Wide<S>>
@@ -80,8 +90,8 @@ struct Xlog1pyUnguardedDx : Xlog1py<S> {
 template <class S, class T = Wide<S>>
 struct Xdivy : Pointwise<S> {
   using Pointwise<S>::rounded;
-  static TFGRAD_HD T value(T x, T y) { return zero_where_zero(x, x / y); }
-  static TFGRAD_HD T dx(T g, T x, T y) { return rounded(zero_where_zero(x, T(1) / y)) * g; }
+  static TFGRAD_HD T value(T x, T y) { return guarded_quotient(x, x, y); }
+  static TFGRAD_HD T dx(T g, T x, T y) { return rounded(guarded_quotient(x, T(1), y)) * g; }
   static TFGRAD_HD T dy(T g, T x, T y) { return rounded(value(-x, rounded(y * y))) * g; }
 };
 
