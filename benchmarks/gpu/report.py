@@ -1,7 +1,8 @@
 """The table that ends a run."""
 
+import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 from .stages import Outcome
 
@@ -9,29 +10,46 @@ TARGET_SHARE_OF_COPY = 0.8
 
 
 @dataclass
-class Row:
-    """One pass of one case. Times are in microseconds."""
+class Times:
+    """Of one pass, in microseconds."""
 
-    name: str
-    has_bandwidth_target: bool
     ours: float
     copy: float
     eager: float
     compiled: float
 
-    def misses(self) -> list[str]:
-        is_slow = self.has_bandwidth_target and self.copy / self.ours < TARGET_SHARE_OF_COPY
-        peers = {"eager": self.eager, "compile": self.compiled}
-        return ["copy"] * is_slow + [name for name, time in peers.items() if time <= self.ours]
+    def cells(self, has_bandwidth_target: bool) -> str:
+        """A star follows each figure that misses its target."""
+        share = self.copy / self.ours
+        text = f"{self.ours:8.0f}{share:6.0%}"
+        text += "*" if has_bandwidth_target and share < TARGET_SHARE_OF_COPY else " "
+        for peer in (self.eager, self.compiled):
+            text += f"{peer / self.ours:7.2f}×{'*' if peer <= self.ours else ' '}"
+        return text
+
+
+@dataclass
+class Row:
+    name: str
+    has_bandwidth_target: bool
+    forward: Times
+    backward: Times
+
+    def to_json(self) -> str:
+        return json.dumps(astuple(self))
+
+    @classmethod
+    def from_json(cls, line: str) -> "Row":
+        name, has_target, forward, backward = json.loads(line)
+        return cls(name, has_target, Times(*forward), Times(*backward))
 
 
 def table(outcomes: Sequence[Outcome], rows: Sequence[Row]) -> str:
     lines = [f"{o.name:11}{'ok' if o.passed else 'FAILED':8}{o.summary}" for o in outcomes]
     if rows:
-        lines.append(f"\n{'':44}{'µs':>8}{'of copy':>9}{'vs eager':>10}{'vs compile':>12}  misses")
-    lines += [
-        f"{row.name:44}{row.ours:8.0f}{row.copy / row.ours:9.0%}{row.eager / row.ours:9.2f}×"
-        f"{row.compiled / row.ours:11.2f}×  {', '.join(row.misses())}".rstrip()
-        for row in rows
-    ]
-    return "\n".join(lines)
+        heads = [f"{label:>8}  copy    eager  compile " for label in ("fwd µs", "bwd µs")]
+        lines.append(f"\n{'speed beside each; * is a miss':34}{''.join(heads)}")
+    for row in rows:
+        cells = [times.cells(row.has_bandwidth_target) for times in (row.forward, row.backward)]
+        lines.append(f"{row.name:34}{''.join(cells)}")
+    return "\n".join(line.rstrip() for line in lines)

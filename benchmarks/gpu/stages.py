@@ -13,8 +13,19 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 SANITIZER_TOOLS = ("memcheck", "racecheck", "synccheck")
-OP_TABLE = ("tests/ops/test_values.py", "tests/ops/test_kernels.py", "tests/ops/test_modes.py")
+# Each suite has a process of its own.
+SUITES = {
+    "values": ("tests/ops/test_values.py",),
+    "ops": tuple(
+        f"tests/ops/test_{name}.py"
+        for name in ("kernels", "modes", "accumulation", "indexing", "segment_faults", "top_k")
+    ),
+    "kernels": ("tests/kernels", "tests/cuda", "--ignore=tests/cuda/test_features.py"),
+    "features": ("tests/cuda/test_features.py",),
+}
 KERNEL_PATHS = ("tests/cuda/test_paths.py", "tests/cuda/test_bad_ids.py")
+# Whatever plugins the machine has could only slow the run down, or break it.
+PYTEST_SETTINGS = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "OMP_NUM_THREADS": "1"}
 
 
 @dataclass
@@ -53,33 +64,27 @@ class Runner:
         compile_all = [cmake, "--build", str(folder), "-t", "tfgrad", f"-j{os.cpu_count() or 1}"]
         return self.run("build", compile_all, seconds) if configured.passed else configured
 
-    def probe(self, seconds: float) -> Outcome:
-        command = [sys.executable, "-m", "benchmarks.gpu.measure", self.device, "--probe"]
-        return self.run("machine", command, seconds)
+    def test(self, name: str, seconds: float) -> Outcome:
+        return self.run(name, self.pytest(SUITES[name]), seconds, PYTEST_SETTINGS)
 
-    def test(self, tool: str | None, seconds: float) -> Outcome:
-        """The op table and the CUDA tests; or, under a tool of compute-sanitizer, the latter."""
-        selection = "emulated and segment_min and not int" if self.rehearses else "cuda"
-        files = KERNEL_PATHS if tool else (*OP_TABLE, "tests/cuda")
-        command = [sys.executable, "-m", "pytest", "-q", "--tb=short", "-k", selection, *files]
-        # Whatever plugins the machine has could only slow the run down, or break it.
-        settings = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "OMP_NUM_THREADS": "1"}
-        if tool is None:
-            return self.run("tests", command, seconds, settings)
+    def sanitize(self, tool: str, seconds: float) -> Outcome:
         sanitizer = find_tool("compute-sanitizer")
         if sanitizer is None:
             return Outcome(tool, False, "compute-sanitizer was not found")
-        options = [f"--tool={tool}", "--error-exitcode=1", "--kernel-name", "kns=tfgrad"]
-        if tool == "memcheck":
-            # PyTorch's pool would hide an overrun inside one of its blocks.
-            settings["PYTORCH_NO_CUDA_MEMORY_CACHING"] = "1"
-        return self.run(tool, [sanitizer, *options, *command], seconds, settings)
+        command = [sanitizer, f"--tool={tool}", "--error-exitcode=1", "--kernel-name", "kns=tfgrad"]
+        # PyTorch's pool would hide an overrun inside one of its blocks.
+        uncached = {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"} if tool == "memcheck" else {}
+        command += self.pytest(KERNEL_PATHS)
+        return self.run(tool, command, seconds, PYTEST_SETTINGS | uncached)
 
-    def bench(self, results: Path, cases: str, seconds: float) -> Outcome:
-        command = [sys.executable, "-m", "benchmarks.gpu.measure", self.device]
-        return self.run(
-            "benchmark", [*command, f"--results={results}", f"--cases={cases}"], seconds
-        )
+    def pytest(self, files: Sequence[str]) -> list[str]:
+        selection = "emulated and segment_min and not int" if self.rehearses else "cuda"
+        return [sys.executable, "-m", "pytest", "-q", "--tb=short", "-k", selection, *files]
+
+    def measure(self, name: str, job: str, options: Sequence[str], seconds: float) -> Outcome:
+        command = [sys.executable, "-m", "benchmarks.gpu.measure", self.device, job, *options]
+        # Several processes compile at once, so none needs a pool of its own.
+        return self.run(name, command, seconds, {"TORCHINDUCTOR_COMPILE_THREADS": "1"})
 
     def run(
         self,

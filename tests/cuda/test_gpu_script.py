@@ -25,22 +25,20 @@ def test_a_stage_ends_with_its_verdict(program, seconds, passed, summary, tmp_pa
 def test_a_missing_tool_is_a_failure(tmp_path, monkeypatch):
     monkeypatch.setattr(stages, "find_tool", lambda name: None)
     runner = stages.Runner(tmp_path, tmp_path / "libtfgrad.so", rehearses=False)
-    assert runner.test("memcheck", 1).summary == "compute-sanitizer was not found"
+    assert runner.sanitize("memcheck", 1).summary == "compute-sanitizer was not found"
     assert runner.build(tmp_path, 1) == stages.Outcome("build", False, "cmake was not found")
 
 
-def test_the_table_names_each_missed_target():
-    rows = [
-        report.Row("met", True, ours=100, copy=80, eager=300, compiled=101),
-        report.Row("missed", True, ours=100, copy=79, eager=300, compiled=100),
-        report.Row("narrow", False, ours=100, copy=10, eager=50, compiled=200),
-    ]
+def test_the_table_marks_each_missed_target():
+    met = report.Times(ours=100, copy=80, eager=300, compiled=101)
+    missed = report.Times(ours=100, copy=79, eager=50, compiled=100)
+    rows = [report.Row("wide", True, met, missed), report.Row("narrow", False, missed, met)]
+    rows = [report.Row.from_json(row.to_json()) for row in rows]
     lines = report.table([stages.Outcome("tests", False, "1 failed")], rows).splitlines()
-    assert [" ".join(line.split()) for line in (lines[0], *lines[-3:])] == [
+    assert [" ".join(line.split()) for line in (lines[0], *lines[-2:])] == [
         "tests FAILED 1 failed",
-        "met 100 80% 3.00× 1.01×",
-        "missed 100 79% 3.00× 1.00× copy, compile",
-        "narrow 100 10% 0.50× 2.00× eager",
+        "wide 100 80% 3.00× 1.01× 100 79%* 0.50×* 1.00×*",
+        "narrow 100 79% 0.50×* 1.00×* 100 80% 3.00× 1.01×",
     ]
 
 
