@@ -8,5 +8,5 @@ function(tfgrad_cuda_unit name)
   set(TFGRAD_CUDA_UNITS ${TFGRAD_CUDA_UNITS} "${unit}" PARENT_SCOPE)
 endfunction()
 
-tfgrad_cuda_unit(pointwise pointwise pointwise_loop stream)
-tfgrad_cuda_unit(rows gather partition parts reduce_runs segment sort spread stitch upload)
+tfgrad_cuda_unit(moves gather partition parts pointwise pointwise_loop sort stitch stream upload)
+tfgrad_cuda_unit(segments reduce_runs segment spread walk)

@@ -44,10 +44,11 @@ struct Tiling {
   int64_t blocks() const { return product({row_tiles(), ceil_div(columns, tile_columns)}); }
 
   TFGRAD_DEVICE int64_t row_tile() const { return blockIdx.x / column_tiles; }
-  TFGRAD_DEVICE Tile tile() const {
-    const int64_t row = row_tile() * tile_rows;
+  TFGRAD_DEVICE Tile tile() const { return tile_at(row_tile() * tile_rows, rows); }
+  // This block's columns of the rows from `row` on, short of `end`.
+  TFGRAD_DEVICE Tile tile_at(int64_t row, int64_t end) const {
     const int64_t column = int64_t{blockIdx.x % column_tiles} * tile_columns;
-    return {row, column, static_cast<int>(rows - row < tile_rows ? rows - row : tile_rows),
+    return {row, column, static_cast<int>(end - row < tile_rows ? end - row : tile_rows),
             static_cast<int>(columns - column < tile_columns ? columns - column : tile_columns)};
   }
 };

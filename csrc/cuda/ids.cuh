@@ -21,16 +21,36 @@ struct Ids {
                     : static_cast<const int32_t*>(data)[position * stride];
   }
 
-  // Calls visit(position, id) for begin, begin + step and so on, with several loads in flight.
-  template <class Visit>
+  // Reads the ids at first, first + step and so on, all in flight at once. From `end` on, -1.
+  template <bool kStreams = false, int kCount>
+  TFGRAD_DEVICE void load(int64_t (&ids)[kCount], int64_t first, int step, int64_t end) const {
+    const int left = end - first < kCount * step ? end - first : kCount * step;
+    const auto read = [&](const auto* from) {
+      from += first * stride;
+      TFGRAD_UNROLL
+      for (int k = 0; k < kCount; ++k, from += step * stride) {
+        ids[k] = k * step < left ? load_word<kStreams>(from) : -1;
+      }
+    };
+    is_int64 ? read(static_cast<const int64_t*>(data)) : read(static_cast<const int32_t*>(data));
+  }
+
+  template <bool kStreams, int kCount>
+  TFGRAD_DEVICE void load_at(int64_t (&ids)[kCount], const int64_t (&positions)[kCount]) const {
+    const auto read = [&](const auto* from) {
+      TFGRAD_UNROLL
+      for (int k = 0; k < kCount; ++k) ids[k] = load_word<kStreams>(from + positions[k] * stride);
+    };
+    is_int64 ? read(static_cast<const int64_t*>(data)) : read(static_cast<const int32_t*>(data));
+  }
+
+  // Calls visit(position, id) for begin, begin + step and so on.
+  template <int kInFlight = 4, class Visit>
   TFGRAD_DEVICE void for_each(int64_t begin, int64_t end, int step, const Visit& visit) const {
-    constexpr int kInFlight = 4;
     TFGRAD_NO_UNROLL
     for (int64_t first = begin; first < end; first += kInFlight * step) {
       int64_t ids[kInFlight];
-      TFGRAD_UNROLL
-      for (int k = 0; k < kInFlight; ++k)
-        ids[k] = first + k * step < end ? (*this)[first + k * step] : 0;
+      load(ids, first, step, end);
       TFGRAD_UNROLL
       for (int k = 0; k < kInFlight; ++k) {
         if (first + k * step < end) visit(first + k * step, ids[k]);

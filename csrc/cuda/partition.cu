@@ -34,60 +34,49 @@ struct FindStarts {
   }
 };
 
-class Deal {
- public:
-  Deal(const Stream& stream, const Tensor& partitions, int64_t size)
-      : ids_(stream, partitions),
-        sorted_(stream, *ids_, partitions.numel(), size),
-        starts_(stream.scratch<int64_t>(size + 3)) {
-    stream.launch_threads(size + 1, FindStarts{order(), *ids_, partitions.numel(), size, starts()});
-  }
-
-  const Order& order() const { return *sorted_; }
-  int64_t* starts() const { return starts_.data(); }
-
- private:
-  HeldIds ids_;
-  SortedRows sorted_;
-  Scratch<int64_t> starts_;
-};
-
 struct PartitionRoute {
+  static constexpr bool kStreams = false;
+
   Order order;
   Parts outs;
   const char* data;
   int64_t stride;
 
-  TFGRAD_DEVICE Move operator()(int64_t position) const {
-    const int64_t entry = order.entries[position];
+  TFGRAD_DEVICE Move operator()(int64_t position, int64_t entry) const {
     const Part& part = outs.parts[order.id(entry)];
     return part.write(position - part.first, data + order.row(entry, position) * stride);
   }
 };
 
-// It does not wait to compare the gradients' sizes with the partitions': a row without one gets 0.
+// It does not wait to compare the gradients' sizes with the partitions': a row whose place is
+// outside its partition's gradient gets 0.
 struct UnpartitionRoute {
-  Order order;
-  const int64_t* starts;
+  static constexpr bool kStreams = false;
+
+  Order places;
   Parts grads;
   char* result;
   int64_t row_bytes;
 
-  TFGRAD_DEVICE Move operator()(int64_t position) const {
-    const int64_t entry = order.entries[position], partition = order.id(entry);
-    const int64_t row = position - starts[partition];
-    char* const to = result + order.row(entry, position) * row_bytes;
-    if (partition >= grads.size || row >= grads.parts[partition].count) return {nullptr, to};
-    return grads.parts[partition].read(row, to);
+  TFGRAD_DEVICE Move operator()(int64_t row, int64_t entry) const {
+    char* const to = result + row * row_bytes;
+    if (places.id(entry) >= grads.size) return {nullptr, to};
+    const Part& part = grads.parts[places.id(entry)];
+    const int64_t place = places.row(entry, row) - part.first;
+    return is_below(place, part.count) ? part.read(place, to) : Move{nullptr, to};
   }
 };
 
 std::vector<Tensor> dynamic_partition(Tensor data, Tensor partitions, int64_t size) {
   const RowsCall call = check_partition(data, partitions, size);
   const Stream stream(call.op, *call.beside);
-  const Deal deal(stream, partitions, size);
+  const HeldIds ids(stream, partitions);
+  const SortedRows sorted(stream, *ids, call.count, size);
+  const Order& order = *sorted;
+  const auto found = stream.scratch<int64_t>(size + 3);
+  stream.launch_threads(size + 1, FindStarts{order, *ids, call.count, size, found.data()});
   const ByteRows rows(on_device(stream, data), partitions.dim());
-  const Shape starts = stream.read(deal.starts(), size + 3);
+  const Shape starts = stream.read(found.data(), size + 3);
   if (starts[size + 1] >= 0) {
     fail_out_of_range(call.op, "partitions", partitions, starts[size + 1], starts[size + 2], size);
   }
@@ -101,8 +90,8 @@ std::vector<Tensor> dynamic_partition(Tensor data, Tensor partitions, int64_t si
     list.write_to(outs.back(), call.row_bytes());
   }
   if (data.numel() == 0) return outs;
-  move_rows(stream, PartitionRoute{deal.order(), list.send(), rows.data, rows.stride}, call.count,
-            call.row_bytes(), address(rows.data) | rows.stride);
+  move_rows(stream, RowMover(call.count, call.row_bytes(), address(rows.data) | rows.stride),
+            order.entries, PartitionRoute{order, list.send(), rows.data, rows.stride});
   return outs;
 }
 
@@ -111,15 +100,17 @@ Tensor dynamic_partition_backward(std::vector<Tensor> grads, Tensor partitions) 
   const Stream stream(call.op, *call.beside);
   const Tensor result = empty_gathered(call, partitions);
   if (result.numel() == 0) return result;
-  const Deal deal(stream, partitions, grads.size());
+  const HeldIds ids(stream, partitions);
+  const SortedRows places(stream, *ids, call.count, grads.size(), {.inverts = true});
   PartList list(stream, grads.size());
   for (const Tensor& grad : grads) {
     list.add(grad.size(0));
     list.read_from(grad, 1);
   }
-  const UnpartitionRoute route{deal.order(), deal.starts(), list.send(),
-                               static_cast<char*>(result.mutable_data_ptr()), call.row_bytes()};
-  move_rows(stream, route, call.count, call.row_bytes(), list.alignment());
+  const UnpartitionRoute route{*places, list.send(), static_cast<char*>(result.mutable_data_ptr()),
+                               call.row_bytes()};
+  move_rows(stream, RowMover(call.count, call.row_bytes(), list.alignment()), (*places).entries,
+            route);
   return result;
 }
 

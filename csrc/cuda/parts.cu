@@ -4,7 +4,7 @@ namespace tfgrad::cuda {
 
 void PartList::add(int64_t count) {
   const int64_t first = parts_.empty() ? 0 : parts_.back().first + parts_.back().count;
-  parts_.push_back({{}, first, count, nullptr, 0, kDense});
+  parts_.push_back({{}, first, count, nullptr, 0, kDense, 0});
 }
 
 void PartList::set_ids(const Tensor& ids) {
@@ -39,6 +39,20 @@ bool PartList::read_in_place(const Tensor& data, int64_t leading_dims) {
 void PartList::write_to(const Tensor& fresh, int64_t row_bytes) {
   parts_.back().rows = static_cast<char*>(fresh.mutable_data_ptr());
   parts_.back().stride = row_bytes;
+}
+
+Rounds PartList::plan_rounds(int tile_rows) {
+  // A part's last tile in each round is partly empty, so it should have many.
+  const int64_t fewest_turns = std::max(4 * stream_.multiprocessors(), 16 * size_);
+  const int64_t tiles = (parts_.back().first + parts_.back().count) / tile_rows;
+  // Few enough that a round's number times a count of rows fits in 63 bits.
+  constexpr int kMostBits = 20;
+  Rounds rounds{std::min<int>(std::bit_width<uint64_t>(tiles / fewest_turns / 2), kMostBits), 0};
+  for (Part& part : parts_) {
+    part.first_turn = rounds.turns;
+    rounds.turns += ceil_div(part.count, int64_t{tile_rows} << rounds.bits);
+  }
+  return rounds;
 }
 
 Parts PartList::send() {

@@ -13,6 +13,7 @@ struct alignas(16) Part {
   char* rows;
   int64_t stride;
   int32_t step;
+  uint32_t first_turn;  // See Rounds.
 
   TFGRAD_DEVICE Move read(int64_t row, char* to) const { return {rows + row * stride, to, step}; }
   TFGRAD_DEVICE Move write(int64_t row, const char* from) const {
@@ -24,19 +25,42 @@ struct Parts {
   const Part* parts;
   int64_t size;
 
-  // The part that holds a position among the rows of all parts.
-  TFGRAD_DEVICE int64_t find(int64_t position) const {
+  // The last part whose `start` is at most `value`.
+  template <class V>
+  TFGRAD_DEVICE const Part& find(V Part::* start, V value) const {
     int64_t low = 0;
     for (int64_t high = size; high - low > 1;) {
       const int64_t middle = (low + high) / 2;
-      (parts[middle].first <= position ? low : high) = middle;
+      (parts[middle].*start <= value ? low : high) = middle;
     }
-    return low;
+    return parts[low];
   }
+  // The part that holds a position among the rows of all parts.
+  TFGRAD_DEVICE const Part& holding(int64_t position) const { return find(&Part::first, position); }
   // The id at such a position.
   TFGRAD_DEVICE int64_t operator[](int64_t position) const {
-    const Part& part = parts[find(position)];
+    const Part& part = holding(position);
     return part.ids[position - part.first];
+  }
+};
+
+// Shares tiles of the parts' rows out to blocks. In each round every part advances by the same
+// share of its length, so parts whose indices interleave meet in the cache.
+struct Rounds {
+  int bits;        // There are 2^bits rounds,
+  uint32_t turns;  // each of this many tiles, a few of them empty.
+
+  int64_t row_tiles() const { return int64_t{turns} << bits; }
+
+  TFGRAD_DEVICE const Part& part(const Parts& parts, uint32_t row_tile) const {
+    return parts.find(&Part::first_turn, row_tile % turns);
+  }
+  // In the part's own rows. It may have none, or fewer.
+  TFGRAD_DEVICE Tile tile(const Tiling& tiling, const Part& part) const {
+    const uint32_t row_tile = tiling.row_tile();
+    const int64_t round = row_tile / turns, turn = row_tile % turns - part.first_turn;
+    const int64_t begin = round * part.count >> bits, end = (round + 1) * part.count >> bits;
+    return tiling.tile_at(begin + turn * tiling.tile_rows, end);
   }
 };
 
@@ -51,8 +75,10 @@ class PartList {
   void read_from(const Tensor& data, int64_t leading_dims);
   void write_to(const Tensor& fresh, int64_t row_bytes);
 
+  // Before `send`.
+  Rounds plan_rounds(int tile_rows);
   Parts send();
-  // For `move_rows`.
+  // For a RowMover.
   uint64_t alignment() const { return alignment_; }
 
  private:

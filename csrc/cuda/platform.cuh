@@ -44,8 +44,15 @@ template <class Kernel>
 inline constexpr int kResidentBlocks<Kernel, std::void_t<decltype(Kernel::kResidentBlocks)>> =
     Kernel::kResidentBlocks;
 
+#if __CUDA_ARCH__ >= 800
+inline constexpr int kMostResidentThreads = 1536;
+#else
+inline constexpr int kMostResidentThreads = 1024;
+#endif
+
 template <int kThreads, class Kernel>
-__global__ void __launch_bounds__(kThreads, kResidentBlocks<Kernel>)
+__global__ void __launch_bounds__(kThreads, std::min(kResidentBlocks<Kernel>,
+                                                     kMostResidentThreads / kThreads))
     run(const __grid_constant__ Kernel kernel) {
   if constexpr (std::is_invocable_v<Kernel>) {
     kernel();
@@ -64,6 +71,20 @@ cudaError_t start(unsigned blocks, cudaStream_t stream, const Kernel& kernel) {
 // Left to itself, the compiler splits some of these stores in two.
 TFGRAD_DEVICE void store_16_bytes(void* to, uint64_t low, uint64_t high) {
   __stwb(static_cast<ulonglong2*>(to), make_ulonglong2(low, high));
+}
+
+// For data that passes once, and should not push a table out of the L2 cache.
+template <class Word>
+TFGRAD_DEVICE Word load_streaming(const Word* from) {
+  return __ldcs(from);
+}
+template <class Word>
+TFGRAD_DEVICE void store_streaming(Word* to, Word value) {
+  if constexpr (sizeof(Word) == 16) {
+    __stcs(reinterpret_cast<ulonglong2*>(to), make_ulonglong2(value.low, value.high));
+  } else {
+    __stcs(to, value);
+  }
 }
 
 // Keeps the compiler from taking a loaded word apart any earlier than here, which would make the

@@ -44,16 +44,21 @@ struct Gradients : PointwiseLoop {
       TFGRAD_UNROLL
       for (int role = kDx; role <= kDy; ++role) {
         if (operands[role].data == nullptr) continue;
-        Pack<S> result;
+        T values[kLanes<S>];
         TFGRAD_UNROLL
         for (int k = 0; k < kLanes<S>; ++k) {
           const T gk = widen(g.lanes[k]), xk = conj(widen(x.lanes[k])),
                   yk = conj(widen(y.lanes[k]));
-          const T value = role == kDx ? Functor::dx(gk, xk, yk) : Functor::dy(gk, xk, yk);
-          result.lanes[k] = narrow<S>(value);
-          if (role == summed && k < lanes) sums[k] = sums[k] + value;
+          values[k] = role == kDx ? Functor::dx(gk, xk, yk) : Functor::dy(gk, xk, yk);
         }
-        if (role != summed) operands[role].store(place.offsets[role], lanes, result);
+        if (role == summed) {
+          TFGRAD_UNROLL
+          for (int k = 0; k < kLanes<S>; ++k) {
+            if (k < lanes) sums[k] = sums[k] + values[k];
+          }
+        } else {
+          operands[role].store(place.offsets[role], lanes, Pack<S>::narrowed(values));
+        }
       }
     } while (advance(place));
     if (summed != kNoRole) {

@@ -80,6 +80,19 @@ PointwiseLoop loop_over(const Cast& cast, const std::vector<Dim>& dims) {
   return loop;
 }
 
+// The last step before a launch.
+PointwiseLoop quickened(PointwiseLoop loop) {
+  loop.is_quick = loop.rank <= PointwiseLoop::kMaxQuickRank && loop.threads <= INT32_MAX;
+  for (int d = 0; d < loop.rank && loop.is_quick; ++d) {
+    for (const int64_t stride : loop.dims[d].strides) loop.is_quick &= stride <= INT32_MAX;
+    const uint64_t size = loop.dims[d].size;
+    const uint32_t shift = std::bit_width(size - 1);
+    const uint32_t factor = (((uint64_t{1} << shift) - size) << 32) / size + 1;
+    loop.reciprocals[d] = {factor, shift};
+  }
+  return loop;
+}
+
 // Walks along the dimension of the summed gradient's broadcast that allows the most steps.
 void plan_walk(const Stream& stream, PointwiseLoop& loop) {
   constexpr int64_t kMostSteps = 32, kPacksInLine = 8, kResidentThreads = 2048;
@@ -140,7 +153,7 @@ void launch_summing(const Stream& stream, const PointwiseCall& call, Cast cast, 
   plan_walk(stream, loop);
   Tensor partials;
   const Shape side{lay_out_partials(loop, *cast[role], partials)};
-  launch(stream, loop);
+  launch(stream, quickened(loop));
 
   Tensor gradient = torch::stable::view(*cast[role], {cast[role]->numel()});
   if (gradient.scalar_type() == partials.scalar_type()) {
@@ -157,7 +170,7 @@ Tensor run_forward(const char* op, const PointwiseCall& call, const Tensor& x, c
   const Stream stream(op, *call.beside);
   const Tensor out = call.empty_result();
   const Cast cast{&x, &y, &out};
-  if (call.numel > 0) launch(stream, loop_over(cast, merged_dims(call, cast, &out)));
+  if (call.numel > 0) launch(stream, quickened(loop_over(cast, merged_dims(call, cast, &out))));
   return out;
 }
 
@@ -183,7 +196,7 @@ std::tuple<Tensor, Tensor> run_backward(const char* op, const PointwiseCall& cal
   if (sums_x || sums_y) {
     launch_summing(stream, call, cast, lead, sums_x ? kDx : kDy, launch);
   } else {
-    launch(stream, loop_over(cast, merged_dims(call, cast, lead)));
+    launch(stream, quickened(loop_over(cast, merged_dims(call, cast, lead))));
   }
   return {dx, dy};
 }

@@ -48,11 +48,18 @@ struct Operand {
 
 struct PointwiseLoop {
   // A dimension has at least 2 elements, and `check_allocation` allows 2^40 in all.
-  static constexpr int kMaxRank = 40;
+  static constexpr int kMaxRank = 40, kMaxQuickRank = 4;
 
   struct Dim {
     int64_t size;
     int64_t strides[kRoles];
+  };
+
+  // Divides a number below 2^31 by a multiplication.
+  struct Reciprocal {
+    uint32_t factor, shift;
+
+    TFGRAD_DEVICE uint32_t divide(uint32_t n) const { return (__umulhi(n, factor) + n) >> shift; }
   };
 
   struct Place {
@@ -66,30 +73,50 @@ struct PointwiseLoop {
   int rank;
   Operand operands[kRoles];
 
-  Role
-      summed;  // Or kNoRole. Its operand holds partial sums, in the type that they are computed in.
+  // Or kNoRole. Its operand holds partial sums, in the type that they are computed in.
+  Role summed;
   int walk_dim;
   int64_t walk_size;
   Dim walk;  // One step, whose size is that of dims[walk_dim].
+
+  // Few dimensions, and sizes and strides of 31 bits. Otherwise finding a pack would take as many
+  // instructions as there is time for while it is read and written.
+  bool is_quick;
+  Reciprocal reciprocals[kMaxQuickRank];
 
   Dim dims[kMaxRank];  // Of the threads, innermost first.
 
   template <int kUsedRoles>
   TFGRAD_DEVICE Place locate(int64_t thread) const {
     Place place{};
+    if (is_quick) {
+      uint32_t rest = thread;
+      TFGRAD_UNROLL
+      for (int d = 0; d < kMaxQuickRank; ++d) {
+        const uint32_t whole = rest;
+        rest = reciprocals[d].divide(whole);
+        move_along<kUsedRoles>(place, d, whole - rest * static_cast<uint32_t>(dims[d].size));
+        if (d + 1 == rank) break;
+      }
+      return place;
+    }
     TFGRAD_NO_UNROLL
     for (int d = 0; d < rank; ++d) {
       const int64_t rest = d + 1 < rank ? static_cast<uint64_t>(thread) / dims[d].size : 0;
-      const int64_t coordinate = thread - rest * dims[d].size;
+      move_along<kUsedRoles, uint64_t>(place, d, thread - rest * dims[d].size);
       thread = rest;
-      if (d == 0) place.pack = coordinate;
-      if (d == walk_dim) place.walked = coordinate;
-      TFGRAD_UNROLL
-      for (int role = 0; role < kUsedRoles; ++role) {
-        place.offsets[role] += coordinate * dims[d].strides[role];
-      }
     }
     return place;
+  }
+
+  template <int kUsedRoles, class Number>
+  TFGRAD_DEVICE void move_along(Place& place, int d, Number coordinate) const {
+    if (d == 0) place.pack = coordinate;
+    if (d == walk_dim) place.walked = coordinate;
+    TFGRAD_UNROLL
+    for (int role = 0; role < kUsedRoles; ++role) {
+      place.offsets[role] += uint64_t{coordinate} * static_cast<Number>(dims[d].strides[role]);
+    }
   }
 
   // False at the walk's end.

@@ -1,4 +1,5 @@
 #include "cuda/reduce_runs.cuh"
+#include "cuda/sort.cuh"
 
 namespace tfgrad::cuda {
 namespace {
@@ -16,23 +17,43 @@ void cut_into_tiles(RunLevel& level, int64_t count, int64_t width) {
   level.tiling = Tiling::of_tiles(count, width, groups * level.thread_rows, columns);
 }
 
+// A row of 32 bits travels with its entry. Fetching it afterwards would cost more than the sort.
+SortedRows sort_level(const Stream& stream, RunLevel& level, int64_t count, int64_t row_bytes) {
+  constexpr int kCargoBytes = sizeof(uint32_t);
+  const bool carries = row_bytes == kCargoBytes && level.targets.size <= INT32_MAX &&
+                       widest_word(address(level.rows) | level.stride) >= kCargoBytes;
+  const Ids cargo = carries ? Ids{level.rows, level.stride / kCargoBytes, false} : Ids{};
+  SortedRows by_id(stream, level.order.entries, count, level.targets.size,
+                   {.cargo = cargo, .gate = level.gate});
+  level.order = *by_id;
+  if (carries) {
+    level.rows = static_cast<const char*>(level.order.entries.data);
+    level.stride = sizeof(int64_t);
+    level.order = {{level.rows + kCargoBytes, 2, false}};
+  }
+  return by_id;
+}
+
 }  // namespace
 
-void reduce_runs(const Stream& stream, const RunReducer& reducer, const Order& order, int64_t count,
-                 const ByteRows& rows, const Tensor& data, const RunTargets& targets,
+void reduce_runs(const Stream& stream, const RunReducer& reducer, const RowsCall& call,
+                 const Order& order, bool sorted, const ByteRows& rows, const RunTargets& targets,
                  const uint8_t* gate) {
+  int64_t count = call.count;
   if (count == 0) return;
-  const int64_t width = data.numel() / count;
+  const int64_t width = call.width;
   RunLevel level{};
   level.order = order;
   level.rows = rows.data;
   level.stride = rows.stride;
-  level.dtype = data.scalar_type();
-  level.element_size = data.element_size();
+  level.dtype = call.like->scalar_type();
+  level.element_size = call.like->element_size();
   level.targets = targets;
   level.start = reducer.start;
   level.skips_marked = gate != nullptr;
   level.gate = gate;
+  std::optional<SortedRows> by_id;
+  if (!sorted) by_id = sort_level(stream, level, count, call.row_bytes());
 
   struct Carried {
     Scratch<int64_t> ids;

@@ -5,6 +5,7 @@
 // passes them on as two rows for the next level, until one tile is left.
 #pragma once
 
+#include "core/calls.h"
 #include "cuda/block.cuh"
 #include "cuda/ids.cuh"
 
@@ -113,7 +114,7 @@ struct ReduceRuns : RunLevel {
   }
 
   TFGRAD_DEVICE void operator()(Shared& shared) const {
-    if (gate != nullptr && !*gate) return;
+    if (!is_open(gate)) return;
     const Tile tile = tiling.tile();
     int64_t* const entries = reinterpret_cast<int64_t*>(shared.tile);
     char* const elements = reinterpret_cast<char*>(shared.tile) + entry_bytes();
@@ -206,10 +207,10 @@ struct RunReducer {
   }
 };
 
-// Reduces the `count` rows of `data`, which `rows` describes. With a `gate`, it computes a
-// gradient's `rest`, and only if the gate is set.
-void reduce_runs(const Stream& stream, const RunReducer& reducer, const Order& order, int64_t count,
-                 const ByteRows& rows, const Tensor& data, const RunTargets& targets,
+// Reduces the call's rows, after sorting an order that is not `sorted`. With a `gate`, it computes
+// a gradient's `rest`, and only if the gate is open.
+void reduce_runs(const Stream& stream, const RunReducer& reducer, const RowsCall& call,
+                 const Order& order, bool sorted, const ByteRows& rows, const RunTargets& targets,
                  const uint8_t* gate = nullptr);
 
 }  // namespace tfgrad::cuda

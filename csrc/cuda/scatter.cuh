@@ -13,16 +13,29 @@ struct Elements {
   int64_t stride;
   ScalarType dtype;
 
-  TFGRAD_DEVICE T operator()(int64_t row, int64_t column) const {
-    return load_element<T>(dtype, rows + row * stride, column);
+  template <int kCount>
+  TFGRAD_DEVICE void load(T (&values)[kCount], const int64_t (&row)[kCount],
+                          const int64_t (&column)[kCount]) const {
+    visit_stored<T>(dtype, [&](auto type) {
+      using S = typename decltype(type)::type;
+      TFGRAD_UNROLL
+      for (int k = 0; k < kCount; ++k) {
+        const S* from = reinterpret_cast<const S*>(rows + row[k] * stride) + column[k];
+        values[k] = widen(load_word<true>(from));
+      }
+    });
   }
 };
 
 struct Ones {
-  TFGRAD_DEVICE uint32_t operator()(int64_t, int64_t) const { return 1; }
+  template <int kCount>
+  TFGRAD_DEVICE void load(uint32_t (&values)[kCount], const int64_t*, const int64_t*) const {
+    TFGRAD_UNROLL
+    for (uint32_t& value : values) value = 1;
+  }
 };
 
-// Combines terms(row, column), of type V, into table[ids[row], column].
+// Combines the term at each row and column, of type V, into table[ids[row], column].
 template <class Policy, class V, class Terms, class Stored>
 struct Scatter {
   static constexpr int kInFlight = 4;
@@ -44,21 +57,20 @@ struct Scatter {
     int64_t held_slot = -1;
     V held = start;
     for (int first = threadIdx.x; first < tile.items(); first += kInFlight * kThreads) {
-      int64_t segments[kInFlight];
-      int columns[kInFlight];
-      V values[kInFlight];
+      int64_t rows[kInFlight], columns[kInFlight], segments[kInFlight];
       TFGRAD_UNROLL
       for (int k = 0; k < kInFlight; ++k) {
-        const int item = first + k * kThreads, r = item / by_columns;
-        segments[k] = -1, columns[k] = item - r * tile.columns, values[k] = start;
-        if (item >= tile.items()) continue;
-        segments[k] = ids[tile.first_row + r];
-        values[k] = terms(tile.first_row + r, tile.first_column + columns[k]);
+        const int item = first + k * kThreads < tile.items() ? first + k * kThreads : first;
+        const int r = item / by_columns;
+        rows[k] = tile.first_row + r, columns[k] = tile.first_column + (item - r * tile.columns);
       }
+      V values[kInFlight];
+      terms.load(values, rows, columns);
+      ids.load_at<true>(segments, rows);
       TFGRAD_UNROLL
       for (int k = 0; k < kInFlight; ++k) {
-        if (!is_below(segments[k], size)) continue;
-        const int64_t slot = segments[k] * tiling.columns + tile.first_column + columns[k];
+        if (first + k * kThreads >= tile.items() || !is_below(segments[k], size)) continue;
+        const int64_t slot = segments[k] * tiling.columns + columns[k];
         if (slot != held_slot && held_slot >= 0) cache.add(table, held_slot, held);
         held = slot == held_slot ? Policy::combine(held, values[k]) : values[k];
         held_slot = slot;

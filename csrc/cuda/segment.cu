@@ -1,9 +1,8 @@
 // The segment reductions: which kernels serve which call.
 #include "cuda/gather.cuh"
 #include "cuda/scatter.cuh"
-#include "cuda/sort.cuh"
-#include "cuda/spread.cuh"
 #include "cuda/survey.cuh"
+#include "cuda/walk_kernels.cuh"
 
 namespace tfgrad::cuda {
 namespace {
@@ -16,7 +15,8 @@ template <class Policy>
 using Finishing =
     std::conditional_t<std::is_same_v<Policy, functors::FloatMean>, functors::Mean, Policy>;
 template <class Policy>
-using Spreading = std::conditional_t<std::is_same_v<Policy, functors::Min>, functors::Max, Policy>;
+using Differentiating =
+    std::conditional_t<std::is_same_v<Policy, functors::Min>, functors::Max, Policy>;
 
 Tensor empty_segments(const Stream& stream, const RowsCall& call, const Tensor& segment_ids,
                       const Ids& ids) {
@@ -40,12 +40,22 @@ struct Reduction {
 
   void in_order(const RunReducer& reducer, bool sorted, Word16 empty_value) const {
     const int64_t size = out.size(0);
-    std::optional<SortedRows> by_id;
-    if (!sorted) by_id.emplace(stream, ids, call.count, size);
     const auto written = stream.zeros<uint8_t>(size);
-    reduce_runs(stream, reducer, by_id ? **by_id : Order{ids}, call.count, rows, data,
+    reduce_runs(stream, reducer, call, Order{ids}, sorted, rows,
                 {out.mutable_data_ptr(), out.scalar_type(), size, written.data()});
     fill_rows(stream, out.mutable_data_ptr(), size, call.row_bytes(), empty_value, written.data());
+  }
+
+  bool suits_walk() const {
+    return Walker::suits(call.count, out.size(0), call.row_bytes(), {&rows});
+  }
+
+  template <class Kernel, class T>
+  void walk(bool sorted, T start, T empty) const {
+    const PackedRows to{static_cast<char*>(out.mutable_data_ptr()), call.row_bytes()};
+    Walker(stream, ids, sorted, call.count, out.size(0), call.row_bytes(),
+           sizeof(typename Kernel::Tally))
+        .template launch_all<Kernel>(PackedRows{rows.data, rows.stride}, to, start, empty);
   }
 
   bool suits_atomics() const {
@@ -86,11 +96,16 @@ Tensor reduce_segments(const char* op, const Tensor& data, const Tensor& segment
   dispatch<kFamilies>(data.scalar_type(), [&](auto type) {
     using S = typename decltype(type)::type;
     const Wide<S> start = Policy::template start<S>(kSorted);
+    const Wide<S> empty = kSorted ? Wide<S>(Policy::kEmpty) : start;
     if constexpr (!kSorted && Policy::kRegroups && std::is_floating_point_v<Wide<S>>) {
       if (reduction.suits_atomics()) return reduction.with_atomics<Finishing<Policy>>(start);
     }
+    if constexpr (std::is_floating_point_v<Wide<S>>) {
+      using Kernel = WalkValues<Finishing<Policy>, S>;
+      if (reduction.suits_walk()) return reduction.walk<Kernel>(kSorted, start, empty);
+    }
     reduction.in_order(RunReducer::of<Finishing<Policy>>(start), kSorted,
-                       repeated(narrow<S>(kSorted ? Wide<S>(Policy::kEmpty) : start)));
+                       repeated(narrow<S>(empty)));
   });
   return out;
 }
@@ -102,13 +117,30 @@ Tensor segment_forward(Tensor data, Tensor ids,
 }
 
 template <class Policy, class T>
-void spread_mean(const Stream& stream, const Tensor& grad, const Tensor& ids,
-                 const Tensor& result) {
-  const HeldIds held(stream, ids);
-  const auto counts = count_rows(stream, *held, ids.numel(), grad.size(0));
+void spread_mean(const Spreading& s, const Tensor& grad, const Tensor& result) {
+  const auto counts = count_rows(s.stream, s.ids, s.call.count, s.size);
   const Tensor dense = packed(grad), shares = empty(grad.sizes(), grad.scalar_type(), grad);
-  finish<Policy, T>(stream, dense.const_data_ptr(), grad.scalar_type(), counts.data(), shares);
-  gather_rows(stream, shares, *held, ids.numel(), result);
+  finish<Policy, T>(s.stream, dense.const_data_ptr(), grad.scalar_type(), counts.data(), shares);
+  gather_rows(s.stream, shares, s.ids, s.call.count, result);
+}
+
+template <class Policy, class S>
+void walk_gradients(const Spreading& s) {
+  const int64_t row_bytes = s.call.row_bytes();
+  const GradientRows rows{{s.data.data, s.data.stride},
+                          {s.grad.data, s.grad.stride},
+                          {s.out.data, s.out.stride},
+                          {static_cast<char*>(s.result), row_bytes}};
+  if constexpr (Policy::kReadsData) {
+    using Kernel = WalkGradients<Policy, S>;
+    const Walker walker(s.stream, s.ids, s.sorted, s.call.count, s.size, row_bytes,
+                        sizeof(typename Kernel::Tally));
+    walker.launch_all<Kernel>(rows, /*mends=*/false);
+    walker.launch<Kernel>(1, rows, /*mends=*/true);
+  } else {
+    const Walker walker(s.stream, s.ids, s.sorted, s.call.count, s.size, row_bytes, 0);
+    for (const int level : {1, 0}) walker.launch<WalkShares<Policy, S>>(level, rows);
+  }
 }
 
 template <class Policy>
@@ -121,12 +153,32 @@ Tensor spread_segments(const char* op, bool sorted, const Tensor& grad, const Te
   Tensor result = empty_gathered(call, ids);
   if (result.numel() == 0) return result;
   if (grad.numel() == 0) return torch::stable::zero_(result);
+  const HeldIds held(stream, ids);
+  // For a rule that reads no data, grad stands in for it and for out.
+  const ByteRows grad_rows(grad, 1);
+  const Spreading s{stream,
+                    call,
+                    sorted,
+                    *held,
+                    grad.size(0),
+                    grad_rows,
+                    Policy::kReadsData ? ByteRows(on_device(stream, *data), ids.dim()) : grad_rows,
+                    Policy::kReadsData ? ByteRows(*out, 1) : grad_rows,
+                    result.mutable_data_ptr()};
+  // The gradient of a mean gains from sorting only if its rows are wide.
+  constexpr int64_t kWideRow = 256;
+  const bool walks =
+      (sorted || Policy::kReadsData || call.row_bytes() >= kWideRow) &&
+      Walker::suits(call.count, s.size, call.row_bytes(), {&s.grad, &s.data, &s.out});
   dispatch<kFamilies>(grad.scalar_type(), [&](auto type) {
     using S = typename decltype(type)::type;
+    if constexpr (!kIsComplex<S>) {
+      if (walks) return walk_gradients<Finishing<Policy>, S>(s);
+    }
     if constexpr (Policy::kReadsData) {
-      spread(stream, Spreader::of<Policy, S>(), call, sorted, grad, ids, *data, *out, result);
+      spread(s, Spreader::of<Policy, S>());
     } else {
-      spread_mean<Finishing<Policy>, Wide<S>>(stream, grad, ids, result);
+      spread_mean<Finishing<Policy>, Wide<S>>(s, grad, result);
     }
   });
   return result;
@@ -135,7 +187,7 @@ Tensor spread_segments(const char* op, bool sorted, const Tensor& grad, const Te
 template <const char* kOp, class Policy, bool kSorted>
 Tensor segment_backward(Tensor grad, Tensor ids, std::optional<Tensor> data,
                         std::optional<Tensor> out) {
-  return spread_segments<Spreading<Policy>>(kOp, kSorted, grad, ids, data, out);
+  return spread_segments<Differentiating<Policy>>(kOp, kSorted, grad, ids, data, out);
 }
 
 template <const char* kOp, const char* kBackwardOp, class Policy, bool kSorted>

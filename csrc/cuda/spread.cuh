@@ -15,7 +15,7 @@ template <class Policy>
 inline constexpr unsigned kUsualMarks = Policy::kNeedsRest ? 0 : 1;
 
 struct SpreadPass {
-  static constexpr int kMostRows = 1024;
+  static constexpr int kInFlight = 4, kTileItems = 4096;
 
   struct Rows {
     const char* data;
@@ -25,77 +25,110 @@ struct SpreadPass {
   Order order;
   Rows data, grad, out;
   void* result;
-  int64_t size, width;
-  Tiling tiling;  // Its columns are packs.
-  void* marks;    // By element of the output, as is `rest`.
+  int64_t size;
+  Tiling tiling;
+  void* marks;  // By element of the output, as is `rest`.
   const void* rest;
-  const uint8_t* redo;  // By segment; null in the first pass.
+  const uint8_t* redo;  // By segment, and then whether any; null in the first pass.
 };
 
-template <class Policy, class S, int kCount>
+template <class Policy, class S>
 struct Spread : SpreadPass {
   using T = Wide<S>;
   using Count = functors::Count<T>;
-  using Lanes = Pack<S, kCount>;
-  static constexpr int64_t kDropped = -1, kSkipped = -2;
+  using Shared = BlockCache<functors::Sum, uint32_t>;
 
-  struct Shared {
-    int64_t ids[kMostRows], rows[kMostRows];
-    BlockCache<functors::Sum, uint32_t> cache;
+  // An element of the data.
+  struct Item {
+    int64_t row, column;
+    int64_t id;  // Negative if the row is dropped.
   };
 
-  TFGRAD_DEVICE void operator()(Shared& shared) const {
-    const Tile tile = tiling.tile();
-    bool has_work = false;
-    const auto look_up = [&](int64_t at, int64_t entry) {
-      int64_t id = is_below(order.id(entry), size) ? order.id(entry) : kDropped;
-      if (redo != nullptr && (id == kDropped || !redo[id])) id = kSkipped;
-      shared.ids[at - tile.first_row] = id;
-      shared.rows[at - tile.first_row] = order.row(entry, at);
-      has_work |= id != kSkipped;
-    };
-    order.entries.for_each(tile.first_row + threadIdx.x, tile.first_row + tile.rows, kThreads,
-                           look_up);
-    if (!__syncthreads_or(has_work)) return;
-
-    if (redo == nullptr) shared.cache.clear(0);
-    const Divisor by_columns(tile.columns);
-    TFGRAD_NO_UNROLL
-    for (int item = threadIdx.x; item < tile.items(); item += kThreads) {
-      const int r = item / by_columns;
-      const int64_t id = shared.ids[r], row = shared.rows[r];
-      if (id == kSkipped) continue;
-      const int64_t column = (tile.first_column + (item - r * tile.columns)) * kCount;
-      const Lanes lanes = id == kDropped ? Lanes{} : gradients(shared, id, row, column);
-      lanes.store(static_cast<S*>(result) + row * width + column);
+  TFGRAD_DEVICE void operator()(Shared& cache) const {
+    if (redo != nullptr) {
+      if (redo[size]) for_items([&](const auto& items, int count) { mend(items, count); });
+      return;
     }
-    if (redo == nullptr) shared.cache.flush(static_cast<Count*>(marks));
+    cache.clear(0);
+    for_items([&](const auto& items, int count) { guess(cache, items, count); });
+    cache.flush(static_cast<Count*>(marks));
   }
 
-  TFGRAD_DEVICE Lanes gradients(Shared& shared, int64_t id, int64_t row, int64_t column) const {
-    const auto load = [&](const Rows& rows, int64_t at) {
-      return Lanes::load(rows.data + at * rows.stride + column * sizeof(S));
-    };
-    const Lanes xs = load(data, row), gs = load(grad, id), outs = load(out, id);
-    const int64_t slot = id * width + column;
-    Lanes lanes;
-    unsigned marked = 0;
-    TFGRAD_UNROLL
-    for (int k = 0; k < kCount; ++k) {
-      const T x = widen(xs.lanes[k]), g = widen(gs.lanes[k]), value = widen(outs.lanes[k]);
-      T share = Policy::share(g, kUsualMarks<Policy>), others = 1;
-      if (redo == nullptr) {
-        marked |= static_cast<unsigned>(Policy::marks(x, value)) << k;
-      } else {
-        share = Policy::share(g, static_cast<const Count*>(marks)[slot + k]);
-        if constexpr (Policy::kNeedsRest) others = static_cast<const T*>(rest)[slot + k];
+  // Calls visit(items, count) with a few of the tile's items at a time.
+  template <class Visit>
+  TFGRAD_DEVICE void for_items(const Visit& visit) const {
+    const Tile tile = tiling.tile();
+    const Divisor by_columns(tile.columns);
+    TFGRAD_NO_UNROLL
+    for (int first = threadIdx.x; first < tile.items(); first += kInFlight * kThreads) {
+      const int count = (tile.items() - first + kThreads - 1) / kThreads;
+      int64_t positions[kInFlight], entries[kInFlight];
+      Item items[kInFlight];
+      TFGRAD_UNROLL
+      for (int k = 0; k < kInFlight; ++k) {
+        const int item = k < count ? first + k * kThreads : first, r = item / by_columns;
+        positions[k] = tile.first_row + r;
+        items[k].column = tile.first_column + (item - r * tile.columns);
       }
-      lanes.lanes[k] = narrow<S>(Policy::gradient(share, x, value, others));
+      order.entries.load_at<true>(entries, positions);
+      TFGRAD_UNROLL
+      for (int k = 0; k < kInFlight; ++k) {
+        items[k].row = order.row(entries[k], positions[k]);
+        items[k].id = is_below(order.id(entries[k]), size) ? order.id(entries[k]) : -1;
+      }
+      visit(items, count);
     }
-    for (; marked != 0; marked &= marked - 1) {
-      shared.cache.add(static_cast<Count*>(marks), slot + __ffs(marked) - 1, 1);
+  }
+
+  template <bool kStreams = false>
+  static TFGRAD_DEVICE S at(const Rows& rows, int64_t row, int64_t column) {
+    return load_word<kStreams>(reinterpret_cast<const S*>(rows.data + row * rows.stride) + column);
+  }
+  TFGRAD_DEVICE void store(const Item& item, T value) const {
+    S* const to = static_cast<S*>(result) + item.row * tiling.columns + item.column;
+    store_word<sizeof(S) <= sizeof(uint64_t)>(to, narrow<S>(value));
+  }
+
+  TFGRAD_DEVICE void guess(Shared& cache, const Item (&items)[kInFlight], int count) const {
+    S xs[kInFlight] = {}, outs[kInFlight] = {}, gs[kInFlight] = {};
+    TFGRAD_UNROLL
+    for (int k = 0; k < kInFlight; ++k) {
+      if (items[k].id < 0) continue;
+      xs[k] = at<true>(data, items[k].row, items[k].column);
+      outs[k] = at(out, items[k].id, items[k].column);
     }
-    return lanes;
+    TFGRAD_UNROLL
+    for (int k = 0; k < kInFlight; ++k) {
+      // An element that is no extreme gets 0 whatever g is.
+      const bool needs_g = Policy::kNeedsRest || Policy::marks(widen(xs[k]), widen(outs[k]));
+      if (items[k].id >= 0 && needs_g) gs[k] = at(grad, items[k].id, items[k].column);
+    }
+    TFGRAD_UNROLL
+    for (int k = 0; k < kInFlight; ++k) {
+      if (k >= count) continue;
+      const T x = widen(xs[k]), value = widen(outs[k]);
+      const T share = Policy::share(widen(gs[k]), kUsualMarks<Policy>);
+      store(items[k], items[k].id < 0 ? T(0) : Policy::gradient(share, x, value, T(1)));
+      if (items[k].id >= 0 && Policy::marks(x, value)) {
+        cache.add(static_cast<Count*>(marks), items[k].id * tiling.columns + items[k].column, 1);
+      }
+    }
+  }
+
+  TFGRAD_DEVICE void mend(const Item (&items)[kInFlight], int count) const {
+    uint8_t is_wrong[kInFlight];
+    TFGRAD_UNROLL
+    for (int k = 0; k < kInFlight; ++k) is_wrong[k] = items[k].id < 0 ? 0 : redo[items[k].id];
+    TFGRAD_UNROLL
+    for (int k = 0; k < kInFlight; ++k) {
+      if (k >= count || !is_wrong[k]) continue;
+      const auto [row, column, id] = items[k];
+      const int64_t slot = id * tiling.columns + column;
+      const T g = widen(at(grad, id, column)), value = widen(at(out, id, column));
+      const T others = Policy::kNeedsRest ? static_cast<const T*>(rest)[slot] : T(1);
+      const T share = Policy::share(g, static_cast<const Count*>(marks)[slot]);
+      store(items[k], Policy::gradient(share, widen(at(data, row, column)), value, others));
+    }
   }
 };
 
@@ -122,30 +155,37 @@ struct FlagUnusual {
 
 // A policy and a dtype, for host code that is compiled once.
 struct Spreader {
-  using Launch = void (*)(const Stream&, const SpreadPass&);
-
-  Launch by_element, by_pack;
+  void (*launch)(const Stream&, const SpreadPass&);
   int count_size;
   unsigned usual_marks;
   std::optional<RunReducer> rest;
 
   template <class Policy, class S>
   static Spreader of() {
-    Spreader spreader{launch<Policy, S, 1>, launch<Policy, S, kLanes<S>>,
-                      sizeof(functors::Count<Wide<S>>), kUsualMarks<Policy>, std::nullopt};
+    Spreader spreader{launch_pass<Policy, S>, sizeof(functors::Count<Wide<S>>), kUsualMarks<Policy>,
+                      std::nullopt};
     if constexpr (Policy::kNeedsRest) {
       spreader.rest = RunReducer::of<Policy>(Policy::template start<S>(true));
     }
     return spreader;
   }
-  template <class Policy, class S, int kCount>
-  static void launch(const Stream& stream, const SpreadPass& pass) {
-    stream.launch(pass.tiling.blocks(), Spread<Policy, S, kCount>{pass});
+  template <class Policy, class S>
+  static void launch_pass(const Stream& stream, const SpreadPass& pass) {
+    stream.launch(pass.tiling.blocks(), Spread<Policy, S>{pass});
   }
 };
 
-void spread(const Stream& stream, const Spreader& spreader, const RowsCall& call, bool sorted,
-            const Tensor& grad, const Tensor& ids, const Tensor& data, const Tensor& out,
-            const Tensor& result);
+// A backward call, once its result exists.
+struct Spreading {
+  const Stream& stream;
+  const RowsCall& call;
+  bool sorted;
+  Ids ids;
+  int64_t size;
+  ByteRows grad, data, out;
+  void* result;
+};
+
+void spread(const Spreading& spreading, const Spreader& spreader);
 
 }  // namespace tfgrad::cuda

@@ -1,81 +1,100 @@
-// dynamic_stitch and its backward pass. Every write first bids for its output row, and the latest
-// bid wins whichever thread comes first. Only the winners' rows are then moved.
-#include <bit>
-
+// dynamic_stitch and its backward pass. A first pass moves the rows as if no index repeated, and a
+// second mends those where one did.
 #include "core/calls.h"
-#include "cuda/parts.cuh"
+#include "cuda/claims.cuh"
 #include "cuda/survey.cuh"
 
 namespace tfgrad::cuda {
 namespace {
 
-// A part's number plus one, above `row_bits` bits for a row in it. Nobody has bid 0.
-using Bid = unsigned long long;
+// Calls route(part, row, id, first column of the tile, is_crowded) for the rows of all parts.
+template <class Route>
+struct MoveParts {
+  using Shared = RowMover::Shared;
 
-struct Auction {
+  RowMover mover;
   Parts parts;
-  int64_t count, size;
-  int row_bits;
-  Bid* best;  // By output row.
+  Rounds rounds;
+  Route route;
 
-  struct Write {
-    const Part& part;
-    int64_t row, id;
-    Bid bid;
-  };
-
-  TFGRAD_DEVICE Write write_at(int64_t position) const {
-    const int64_t m = parts.find(position);
-    const Part& part = parts.parts[m];
-    const int64_t row = position - part.first;
-    return {part, row, part.ids[row], static_cast<Bid>(m + 1) << row_bits | row};
-  }
-
-  // Blocks start roughly in order, so going backwards lets most losers give up after a read.
-  TFGRAD_DEVICE void operator()() const {
-    if (grid_thread() >= count) return;
-    const Write write = write_at(count - 1 - grid_thread());
-    if (is_below(write.id, size) && platform::load_relaxed(best + write.id) < write.bid) {
-      atomicMax(best + write.id, write.bid);
-    }
+  TFGRAD_DEVICE void operator()(Shared& shared) const {
+    const bool is_crowded = route.claims.claimed != nullptr && route.claims.expects_crowds();
+    const Part part = rounds.part(parts, mover.tiling.row_tile());
+    const Tile tile = rounds.tile(mover.tiling, part);
+    mover.move<false>(shared, tile, part.ids, [&](int64_t row, int64_t id) {
+      return route(part, row, id, tile.first_column, is_crowded);
+    });
   }
 };
 
+template <class Route>
+void move_parts(const Stream& stream, const RowMover& mover, const Parts& parts,
+                const Rounds& rounds, const Route& route) {
+  stream.launch(rounds.row_tiles() * mover.tiling.column_tiles,
+                MoveParts<Route>{mover, parts, rounds, route});
+}
+
+// The first write to claim a row fills it. With no `out`, every row is left to the auction.
 struct StitchRoute {
-  Auction auction;
+  Claims claims;
   char* out;
   int64_t row_bytes;
 
-  TFGRAD_DEVICE Move operator()(int64_t row) const {
-    const Bid bid = auction.best[row];
-    char* const to = out + row * row_bytes;
-    if (bid == 0) return {nullptr, to};
-    const Part& part = auction.parts.parts[(bid >> auction.row_bits) - 1];
-    return part.read(bid & ((Bid{1} << auction.row_bits) - 1), to);
+  TFGRAD_DEVICE Move operator()(const Part& part, int64_t row, int64_t id, int64_t,
+                                bool is_crowded) const {
+    if (!is_below(id, claims.size)) return {};
+    if (out == nullptr) return claims.contest(id, is_crowded), Move{};
+    return claims.claim(id, is_crowded) ? part.read(row, out + id * row_bytes) : Move{};
   }
 };
 
+// Gives a contested row its winner, and zeros to a row that nobody wrote.
+struct MendStitchRoute {
+  static constexpr bool kStreams = false;
+
+  Claims claims;
+  Parts parts;
+  char* out;
+  int64_t row_bytes;
+
+  TFGRAD_DEVICE Move operator()(int64_t row, int64_t) const {
+    char* const to = out + row * row_bytes;
+    const bool is_claimed = Claims::has(claims.claimed, row);
+    if (!Claims::has(claims.contested, row)) return {nullptr, is_claimed ? nullptr : to};
+    const int64_t position = claims.best[row];
+    const Part& part = parts.holding(position);
+    return part.read(position - part.first, to);
+  }
+};
+
+// Feeds every write. With no bits to claim, overwritten rows stay so.
 struct UnstitchRoute {
-  Auction auction;  // With no bids, overwritten rows are fed too.
+  Claims claims;
   const char* grad;
   int64_t stride;
 
-  TFGRAD_DEVICE Move operator()(int64_t position) const {
-    const Auction::Write write = auction.write_at(position);
-    const bool is_fed = is_below(write.id, auction.size) &&
-                        (auction.best == nullptr || auction.best[write.id] == write.bid);
-    return write.part.write(write.row, is_fed ? grad + write.id * stride : nullptr);
+  TFGRAD_DEVICE Move operator()(const Part& part, int64_t row, int64_t id, int64_t first_column,
+                                bool is_crowded) const {
+    if (!is_below(id, claims.size)) return part.write(row, nullptr);
+    if (claims.claimed != nullptr && first_column == 0) claims.claim(id, is_crowded);
+    return part.write(row, grad + id * stride);
   }
 };
 
-Auction auction_for(const RowsCall& call, const Parts& parts, int64_t size, Bid* best) {
-  const int row_bits = std::bit_width<uint64_t>(call.count);
-  if (row_bits + std::bit_width<uint64_t>(parts.size) > 64) {
-    fail<RuntimeError>(call.op, "indices holds ", call.count, " values in ", parts.size,
-                       " tensors, too many to number in 64 bits");
+// Gives zeros to the overwritten rows.
+struct MendUnstitchRoute {
+  static constexpr bool kStreams = false;
+
+  Claims claims;
+  Parts parts;
+
+  TFGRAD_DEVICE Move operator()(int64_t position, int64_t) const {
+    const Part& part = parts.holding(position);
+    const int64_t row = position - part.first, id = part.ids[row];
+    const bool has_lost = claims.is_contested(id) && claims.best[id] != static_cast<Bid>(position);
+    return has_lost ? part.write(row, nullptr) : Move{};
   }
-  return {parts, call.count, size, row_bits, best};
-}
+};
 
 Tensor empty_stitched(const Stream& stream, const RowsCall& call, const Parts& parts,
                       const std::vector<Tensor>& indices) {
@@ -99,16 +118,24 @@ Tensor dynamic_stitch(std::vector<Tensor> indices, std::vector<Tensor> data,
     list.set_ids(indices[m]);
     list.read_from(data[m], indices[m].dim());
   }
+  // Beside long rows an auction costs next to nothing, and then no row is written twice.
+  constexpr int64_t kLongRow = 1024;
+  const int64_t row_bytes = call.row_bytes();
+  const bool defers = row_bytes >= kLongRow || row_bytes == 0;
+  const RowMover mover(call.count, defers ? 1 : row_bytes, list.alignment());
+  const Rounds rounds = list.plan_rounds(mover.tiling.tile_rows);
   const Parts parts = list.send();
   const Tensor out = size ? call.empty_rows(*size, "size is", *size)
                           : empty_stitched(stream, call, parts, indices);
   if (out.numel() == 0) return out;
 
-  const auto best = stream.zeros<Bid>(out.size(0));
-  const Auction auction = auction_for(call, parts, out.size(0), best.data());
-  stream.launch_threads(call.count, auction);
-  const StitchRoute route{auction, static_cast<char*>(out.mutable_data_ptr()), call.row_bytes()};
-  move_rows(stream, route, out.size(0), call.row_bytes(), list.alignment());
+  const HeldClaims claims(stream, out.size(0));
+  char* const to = static_cast<char*>(out.mutable_data_ptr());
+  move_parts(stream, mover, parts, rounds, StitchRoute{*claims, defers ? nullptr : to, row_bytes});
+  claims.settle(stream, parts, call.count);
+  const RowMover mender(out.size(0), row_bytes, list.alignment());
+  move_rows(stream, defers ? mender : mender.sparse(stream), {},
+            MendStitchRoute{*claims, parts, to, row_bytes});
   return out;
 }
 
@@ -127,12 +154,18 @@ std::vector<Tensor> dynamic_stitch_backward(Tensor grad, std::vector<Tensor> ind
   }
   if (call.count == 0 || call.width == 0 || wanted.empty()) return gradients;
 
-  const auto best = feed_overwritten ? Scratch<Bid>() : stream.zeros<Bid>(grad.size(0));
-  const Auction auction = auction_for(call, list.send(), grad.size(0), best.data());
-  if (!feed_overwritten) stream.launch_threads(call.count, auction);
   const ByteRows rows(grad, 1);
-  move_rows(stream, UnstitchRoute{auction, rows.data, rows.stride}, call.count, call.row_bytes(),
-            address(rows.data) | rows.stride);
+  const RowMover mover(call.count, call.row_bytes(), address(rows.data) | rows.stride);
+  const Rounds rounds = list.plan_rounds(mover.tiling.tile_rows);
+  const Parts parts = list.send();
+  std::optional<HeldClaims> held;
+  if (!feed_overwritten) held.emplace(stream, grad.size(0));
+  const Claims claims = held ? **held : Claims{grad.size(0), nullptr, nullptr, nullptr, nullptr};
+  move_parts(stream, mover, parts, rounds, UnstitchRoute{claims, rows.data, rows.stride});
+  if (feed_overwritten) return gradients;
+  held->settle(stream, parts, call.count);
+  move_rows(stream, mover.sparse(stream), {}, MendUnstitchRoute{claims, parts},
+            claims.any_contested);
   return gradients;
 }
 

@@ -11,6 +11,10 @@ inline constexpr int kThreads = 256;
 // The thread's number in its grid.
 TFGRAD_DEVICE int64_t grid_thread() { return int64_t{blockIdx.x} * kThreads + threadIdx.x; }
 
+// A gate is a flag on the device, by which one kernel spares later ones their work with no wait on
+// the host. Null is always open.
+TFGRAD_DEVICE bool is_open(const uint8_t* gate) { return gate == nullptr || *gate; }
+
 // Makes a tensor's device the current one, and queues work on PyTorch's current stream there.
 // Scratch may be dropped while that work is pending: PyTorch reuses it only in stream order.
 class Stream {

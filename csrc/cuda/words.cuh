@@ -1,6 +1,9 @@
 // Memory as a kernel reads it: words of up to 16 bytes, and elements of a run-time dtype.
 #pragma once
 
+#include <bit>
+#include <tuple>
+
 #include "core/dispatch.h"
 #include "cuda/platform.cuh"
 
@@ -9,6 +12,11 @@ namespace tfgrad::cuda {
 struct alignas(16) Word16 {
   uint64_t low, high;
 };
+
+// The word of V's size.
+template <class V>
+using WordOf = std::tuple_element_t<std::bit_width(sizeof(V)) - 1,
+                                    std::tuple<uint8_t, uint16_t, uint32_t, uint64_t, Word16>>;
 
 // The widest word that divides all of some addresses, strides and lengths, given their bitwise or.
 TFGRAD_HD int widest_word(uint64_t bits) {
@@ -25,6 +33,24 @@ TFGRAD_DEVICE void visit_word(int bytes, const Visit& visit) {
   if (bytes == 4) return visit(Type<uint32_t>());
   if (bytes == 2) return visit(Type<uint16_t>());
   visit(Type<uint8_t>());
+}
+
+// An access that streams asks the cache to drop its line first.
+template <bool kStreams, class V>
+TFGRAD_DEVICE V load_word(const V* from) {
+  if constexpr (kStreams && sizeof(V) <= sizeof(uint64_t)) {
+    return bit_cast<V>(platform::load_streaming(reinterpret_cast<const WordOf<V>*>(from)));
+  } else {
+    return *from;
+  }
+}
+template <bool kStreams, class V>
+TFGRAD_DEVICE void store_word(V* to, V value) {
+  if constexpr (kStreams) {
+    platform::store_streaming(reinterpret_cast<WordOf<V>*>(to), bit_cast<WordOf<V>>(value));
+  } else {
+    *to = value;
+  }
 }
 
 // A word filled with copies of `value`.
@@ -47,29 +73,28 @@ TFGRAD_DEVICE V first_of(Word16 word) {
 template <class S>
 inline constexpr int kLanes = sizeof(Word16) / sizeof(S);
 
-// Neighbouring elements that one thread moves in one access.
-template <class S, int kCount = kLanes<S>>
+// Neighbouring elements that one thread moves in one access, aligned as a word.
+template <class S>
 struct Pack {
-  S lanes[kCount];
-
-  // Such a pack must be aligned as a word.
-  static constexpr bool kIsWord = sizeof(S) * kCount == sizeof(Word16);
+  S lanes[kLanes<S>];
 
   static TFGRAD_DEVICE Pack load(const void* from) {
-    return bit_cast<Pack>(*static_cast<const std::conditional_t<kIsWord, Word16, Pack>*>(from));
+    return bit_cast<Pack>(*static_cast<const Word16*>(from));
   }
   static TFGRAD_DEVICE Pack of(Word16 word) {
     platform::keep_whole(word.low);
     platform::keep_whole(word.high);
     return bit_cast<Pack>(word);
   }
+  static TFGRAD_DEVICE Pack narrowed(const Wide<S> (&values)[kLanes<S>]) {
+    Pack pack;
+    TFGRAD_UNROLL
+    for (int k = 0; k < kLanes<S>; ++k) pack.lanes[k] = narrow<S>(values[k]);
+    return pack;
+  }
   TFGRAD_DEVICE void store(void* to) const {
-    if constexpr (kIsWord) {
-      const Word16 word = bit_cast<Word16>(*this);
-      platform::store_16_bytes(to, word.low, word.high);
-    } else {
-      *static_cast<Pack*>(to) = *this;
-    }
+    const Word16 word = bit_cast<Word16>(*this);
+    platform::store_16_bytes(to, word.low, word.high);
   }
 };
 

@@ -10,10 +10,11 @@ _on_gpu = torch.cuda.is_available() and has_native_kernel("segment_sum", "CUDA")
 _backends = [backend for backend in CUDA_BACKENDS if _on_gpu or backend.device == "cpu"]
 
 collect_ignore_glob = [] if _backends else ["test_*.py"]
-collect_ignore = [] if _on_gpu else ["test_device.py"]
-collect_ignore += (
-    [] if emulator.LIBRARY_PATH else ["test_launches.py", "test_build.py", "test_gpu_script.py"]
-)
+collect_ignore = [] if _on_gpu else ["test_device.py", "test_features.py"]
+if not emulator.LIBRARY_PATH:
+    collect_ignore += [
+        f"test_{name}.py" for name in ("build", "direct_calls", "gpu_script", "launches")
+    ]
 
 
 @pytest.fixture(params=_backends, ids=lambda backend: backend.name)

@@ -26,8 +26,9 @@ class Controls(ctypes.Structure):
 def _schemas():
     library = torch.library.Library(NAMESPACE, "FRAGMENT")
     for name in PORTABLE_KERNELS:
-        schema = getattr(getattr(torch.ops, REAL_NAMESPACE), name).default._schema
-        library.define(str(schema).removeprefix(f"{REAL_NAMESPACE}::"))
+        real = getattr(getattr(torch.ops, REAL_NAMESPACE), name).default
+        library.define(str(real._schema).removeprefix(f"{REAL_NAMESPACE}::"))
+        library.impl(name, real, "Meta")
     return library
 
 

@@ -5,7 +5,7 @@ import contextlib
 import torch
 
 import tfgrad_torch as tg
-from tests.backends import PORTABLE
+from tests.backends import CPU, PORTABLE
 from tests.op_table import Sample
 from tests.running import assert_same_bits, value_and_gradients
 
@@ -45,7 +45,9 @@ def run(name, sample, backend):
 
 
 def assert_matches_portable(name, sample, backend):
-    assert_same_bits(run(name, sample, backend), run(name, sample, PORTABLE))
+    # PyTorch's square root is an ulp out on some processors, and that of our CPU kernels is not.
+    reference = CPU if name.endswith("sqrt_n") else PORTABLE
+    assert_same_bits(run(name, sample, backend), run(name, sample, reference))
 
 
 @contextlib.contextmanager

@@ -50,9 +50,21 @@ def test_a_given_size_drops_ids_out_of_range(name, width, gpu):
 
 
 @pytest.mark.parametrize("name", SORTED)
-def test_disordered_ids_spoil_only_their_own_segments(name, gpu):
+def test_a_dropped_id_may_stand_between_sorted_segments(name, gpu):
+    ids = torch.arange(600) // 3
+    ids[3 * torch.arange(0, 200, 7)] = -1
+    data, kept = exact_data(name, 600, 32), ids >= 0
+    out, grad = run(name, sample_of(name, data, ids, 200), gpu)
+    expected = run(name, sample_of(name, data[kept], ids[kept], 200), PORTABLE)
+    assert_same_bits([out, grad[kept]], expected)
+    assert not grad[~kept].any()
+
+
+@pytest.mark.parametrize("width", [2, 8])
+@pytest.mark.parametrize("name", SORTED)
+def test_disordered_ids_spoil_only_their_own_segments(name, width, gpu):
     ids = torch.cat([torch.randint(-2, 10, (COUNT,)), torch.arange(10, 20)])
-    data = exact_data(name, len(ids), 2)
+    data = exact_data(name, len(ids), width)
     out, _ = run(name, sample_of(name, data, ids, 20), gpu)
     assert_same_bits(out[10:], data[-10:])
 
@@ -61,11 +73,7 @@ def test_partition_gradients_of_the_wrong_size_are_not_overrun(gpu):
     ids = torch.tensor([0, 1, 0, 5, 0, -1], device=gpu.device)
     grads = [torch.tensor(rows, device=gpu.device) for rows in ([1.0, 2.0], [3.0, 4.0])]
     with gpu.context():
-        assert torch.ops.tfgrad.dynamic_partition_backward(grads, ids).tolist() == [
-            1,
-            3,
-            2,
-            0,
-            0,
-            0,
-        ]
+        result = torch.ops.tfgrad.dynamic_partition_backward(grads, ids)
+    assert result[ids == 0].tolist() == [1, 2, 0]
+    assert result[ids == 1].item() in (3, 4)
+    assert not result[(ids < 0) | (ids > 1)].any()

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import tfgrad_torch as tg
-from tests.backends import CUDA, PORTABLE
+from tests.backends import CPU, CUDA, PORTABLE
 from tests.op_table import Sample
 from tests.running import assert_same_bits, gradients_of
 
@@ -77,10 +77,42 @@ def test_another_device_than_the_current_one():
     assert (out.device.index, out.tolist(), torch.cuda.current_device()) == (1, [2, 1], 0)
 
 
+@pytest.mark.parametrize(("count", "width"), [(5_000_000, 1), (1_000_000, 3), (300_000, 32)])
 @pytest.mark.parametrize("name", SIZED)
-def test_runs_agree_bit_for_bit_on_a_full_device(name):
-    sample = drawn(name, count=1_000_000)
+def test_runs_agree_bit_for_bit_on_a_full_device(name, count, width):
+    sample = drawn(name, width, count)
     rough = sample.map(lambda t: 1 + torch.randn_like(t) / 1000 if t.is_floating_point() else t)
     with deterministic(name.startswith("unsorted")):
         assert_same_bits(run(name, rough, CUDA), run(name, rough, CUDA))
-    assert_same_bits(run(name, sample, CUDA), run(name, sample, PORTABLE))
+    assert_same_bits(run(name, sample, CUDA), run(name, sample, CPU))
+
+
+def runtime_calls(name, sample):
+    """The names of the CUDA calls that both passes make, as the profiler sees them."""
+    bound, inputs = sample.map(torch.Tensor.cuda).bind(getattr(tg, name))
+    upstream = [torch.ones_like(out) for out in bound(*inputs)]
+    activities = [torch.profiler.ProfilerActivity.CUDA]
+    with torch.profiler.profile(activities=activities) as profile:
+        gradients_of(bound(*[t.requires_grad_() for t in inputs]), inputs, lambda i, _: upstream[i])
+    # The profiler itself waits for the whole device as it stops.
+    return [event.name for event in profile.events() if event.name != "cudaDeviceSynchronize"]
+
+
+@pytest.mark.parametrize("name", [*SORTED, "dynamic_stitch", "dynamic_partition"])
+def test_learning_a_size_takes_one_wait(name):
+    ids, size = torch.arange(5000) // 50, 100 if name == "dynamic_partition" else None
+    calls = runtime_calls(name, sample_of(name, torch.ones(5000, 3), ids, size))
+    assert sum("Synchronize" in call for call in calls) == 1
+
+
+@pytest.mark.parametrize("name", ["dynamic_stitch", "dynamic_partition"])
+def test_launches_do_not_grow_with_the_parts(name):
+    def launches(parts):
+        ids = torch.arange(3000)
+        sample = Sample(ids.float(), ids % parts, parts)
+        if name == "dynamic_stitch":
+            sample = Sample(list(ids.chunk(parts)), list(ids.float().chunk(parts)), size=3000)
+        calls = runtime_calls(name, sample)
+        return sum(call.startswith(("cudaLaunch", "cudaMem")) for call in calls)
+
+    assert 0 < launches(1000) <= launches(100)

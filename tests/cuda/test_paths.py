@@ -1,5 +1,7 @@
 """Sizes and layouts that reach each path of the kernels: levels, passes, walks and word widths."""
 
+import mmap
+
 import pytest
 import torch
 
@@ -7,6 +9,7 @@ import tfgrad_torch as tg
 from tests.backends import PORTABLE
 from tests.op_table import Sample
 from tests.running import assert_same_bits, scrambled
+from tfgrad_torch._portable.segment import scanned_product
 
 from .helpers import (
     SORTED,
@@ -26,7 +29,7 @@ def skewed_ids(name, count, size):
     return ids.sort().values if name in SORTED else ids
 
 
-@pytest.mark.parametrize(("count", "width"), [(6000, 1), (2500, 3), (700, 36), (300, 130)])
+@pytest.mark.parametrize(("count", "width"), [(6000, 1), (2500, 3), (700, 68), (300, 130)])
 @pytest.mark.parametrize("name", SORTED + UNSORTED)
 def test_one_huge_segment_among_tiny_ones(name, count, width, gpu):
     ids = skewed_ids(name, count, count // 4)
@@ -43,7 +46,7 @@ def test_narrow_rows_in_deterministic_mode(name, gpu):
 
 @pytest.mark.parametrize("name", ["segment_mean", "segment_prod"])
 def test_runs_are_carried_through_three_levels(name, gpu):
-    data = exact_data(name, 9500, 32, dtype=torch.float64)
+    data = exact_data(name, 9500, 31, dtype=torch.float64)
     assert_matches_portable(name, sample_of(name, data, skewed_ids(name, 9500, 40), 40), gpu)
 
 
@@ -53,16 +56,57 @@ def test_runs_that_end_at_the_edges_of_threads_and_tiles(length, gpu):
     assert_matches_portable("segment_mean", Sample(small_integers(len(ids)), ids), gpu)
 
 
-def test_a_product_is_regrouped_but_never_reordered(gpu):
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32, torch.float64], ids=str)
+@pytest.mark.parametrize("name", ["segment_mean", "segment_prod", "segment_max"])
+def test_a_walk_takes_segments_that_end_at_the_edges_of_chunks(name, dtype, gpu):
+    lengths = torch.tensor([128, 129, 127, 0, 1, 255, 256, 0, 5, 300, 128, 1])
+    ids = torch.arange(len(lengths)).repeat_interleave(lengths)
+    data = exact_data(name, len(ids), 16, dtype=dtype)
+    assert_matches_portable(name, sample_of(name, data, ids, 14), gpu)
+
+
+@pytest.mark.parametrize("name", ["segment_sum", "segment_prod", "unsorted_segment_min"])
+def test_a_walk_tallies_the_tallies_of_a_huge_segment(name, gpu):
+    ids = torch.arange(3).repeat_interleave(torch.tensor([200, 128 * 130, 300]))
+    data = exact_data(name, len(ids), 8)
+    if name.endswith("prod"):
+        data[data == 0] = 1
+        data[9000, :2] = data[16_500, 1:3] = 0
+    assert_matches_portable(name, sample_of(name, data, ids, 3), gpu)
+
+
+@pytest.mark.parametrize("width", [1, 8])
+def test_a_product_is_regrouped_but_never_reordered(width, gpu):
     # Any neighbours multiply safely, but every other element would overflow.
-    data, ids = torch.tensor([2.0**100, 2.0**-100]).repeat(3000), torch.zeros(6000).long()
+    data = torch.tensor([[2.0**100], [2.0**-100]]).repeat(3000, width)
     for name in ("segment_prod", "unsorted_segment_prod"):
-        assert run(name, sample_of(name, data, ids, 1), gpu)[0].tolist() == [1]
+        out, _ = run(name, sample_of(name, data, torch.zeros(6000).long(), 1), gpu)
+        assert out.tolist() == [[1] * width]
+
+
+@pytest.mark.parametrize(("dtype", "width"), [(torch.int32, 1), (torch.float16, 2)], ids=str)
+@pytest.mark.parametrize("offset", [0, 1])
+def test_rows_of_32_bits_travel_with_their_ids(dtype, width, offset, gpu):
+    name, ids = "unsorted_segment_prod", torch.randint(-1, 1500, (5000,))
+    data = exact_data(name, 5000, 4, dtype=dtype)
+    expected = run(name, Sample(data[:, offset : offset + width], ids, 1500), PORTABLE)
+    rows = data.to(gpu.device)[:, offset : offset + width]
+    assert_same_bits(run(name, Sample(rows, ids, 1500), gpu), expected)
+
+
+@pytest.mark.parametrize("repeats", [0, 3, 2000])
+@pytest.mark.parametrize(("count", "width"), [(70_000, 1), (2500, 100), (50, 256)])
+def test_a_stitch_of_interleaved_parts_mends_repeats_and_gaps(count, width, repeats, gpu):
+    ids = torch.arange(count)
+    ids[torch.randint(count, (repeats,))] = torch.randint(count, (repeats,))
+    indices = [ids[::3], ids[:0], ids[1::3].int(), ids[2::3]]
+    sample = Sample(indices, [small_integers(len(i), width) for i in indices], size=count + 2)
+    assert_matches_portable("dynamic_stitch", sample, gpu)
 
 
 def test_many_ties_in_more_segments_than_the_cache_holds(gpu):
     name = "unsorted_segment_max"
-    sample = sample_of(name, small_integers(4000, 32), torch.randint(-1, 1600, (4000,)), 1600)
+    sample = sample_of(name, small_integers(4000, 33), torch.randint(-1, 1600, (4000,)), 1600)
     assert_matches_portable(name, sample, gpu)
 
 
@@ -74,7 +118,7 @@ def test_atomic_sums_keep_subnormals(gpu):
 
 
 @pytest.mark.parametrize(
-    ("count", "size"), [(2049, 1), (20_000, 1023), (5000, 1024), (3000, 2**20 + 1)]
+    ("count", "size"), [(2049, 1), (60_000, 1023), (5000, 1024), (3000, 2**20 + 1)]
 )
 def test_the_sort_is_stable_in_any_number_of_passes(count, size, gpu):
     ids = torch.randint(size, (count,))
@@ -128,6 +172,7 @@ def test_rows_wider_than_a_tile(name, gpu):
         ((13_001, 3), (3,)),
         ((401, 1), (1, 300)),
         ((5, 3, 90, 101), (3, 1, 1)),
+        ((3, 4, 5, 6, 17), (3, 1, 5, 1, 17)),
     ],
     ids=str,
 )
@@ -147,9 +192,12 @@ def test_a_0d_cpu_tensor_goes_with_any_device(name, gpu):
 
 
 def test_offsets_beyond_32_bits(gpu):
-    # On the host, only two pages of these 8 GiB are ever touched.
     far = 2**32 + 8
-    storage = torch.empty(far + 2, dtype=torch.float16, device=gpu.device)
+    if gpu.device == "cpu":
+        # Only two pages of these 8 GiB are ever touched, whereas malloc may be told to fill them.
+        storage = torch.frombuffer(mmap.mmap(-1, 2 * far + 4), dtype=torch.float16)
+    else:
+        storage = torch.empty(far + 2, dtype=torch.float16, device=gpu.device)
     rows = storage.as_strided((2, 2), (far, 1)).copy_(torch.tensor([[1, 2], [4, 8]]))
     swap = torch.tensor([1, 0], device=gpu.device)
     for name, sample, expected in [
@@ -160,3 +208,10 @@ def test_offsets_beyond_32_bits(gpu):
         ("dynamic_partition", Sample(rows, swap, 2), [[4, 8]]),
     ]:
         assert run(name, sample, gpu)[0].tolist() == expected
+
+
+@pytest.mark.parametrize("count", [0, 1, 2, 64, 65, 300])
+def test_the_portable_product_that_a_gpu_falls_back_on(count):
+    rows, slots = exact_data("prod", count, 2) * 1j, torch.randint(3, (count,)) * 2
+    expected = torch.stack([rows[slots == slot].prod(0) for slot in range(6)])
+    assert_same_bits(scanned_product(rows, slots, 6), expected)

@@ -58,6 +58,9 @@ template <class T>
 T atomicMax(T* place, T value) {
   return shim::update(place, [=](T old) { return old < value ? value : old; });
 }
+inline unsigned atomicOr(unsigned* place, unsigned bits) {
+  return shim::update(place, [=](unsigned old) { return old | bits; });
+}
 template <class T>
 T atomicCAS(T* place, T expected, T value) {
   return shim::update(place, [=](T old) { return old == expected ? value : old; });

@@ -43,6 +43,15 @@ inline void store_16_bytes(void* to, uint64_t low, uint64_t high) {
   *static_cast<Aligned*>(to) = {low, high};
 }
 
+template <class Word>
+Word load_streaming(const Word* from) {
+  return *from;
+}
+template <class Word>
+void store_streaming(Word* to, Word value) {
+  *to = value;
+}
+
 inline void keep_whole(uint64_t&) {}
 
 template <class T>
