@@ -25,13 +25,13 @@ extern const Isa kIsa;
 #endif
 
 template <class Body>
-__attribute__((target("avx512f,avx512dq,avx512bw,avx512vl,bmi,bmi2" TFGRAD_FULL_WIDTH), flatten,
-               noinline)) void run_avx512(const Body& body) {
+__attribute__((target("avx512f,avx512dq,avx512bw,avx512vl,bmi,bmi2,popcnt" TFGRAD_FULL_WIDTH),
+               flatten, noinline)) void run_avx512(const Body& body) {
   body();
 }
 
 template <class Body>
-__attribute__((target("avx2,bmi,bmi2"), flatten, noinline)) void run_avx2(const Body& body) {
+__attribute__((target("avx2,bmi,bmi2,popcnt"), flatten, noinline)) void run_avx2(const Body& body) {
   body();
 }
 #endif

@@ -1,132 +1,15 @@
 // The loops of the sorted segment reductions. One thread reduces a whole segment, in an order that
 // depends on its length alone.
-#include "cpu/segment_rows.h"
+#include "cpu/segment_flat.h"
 
 namespace tfgrad::cpu {
 namespace {
 
-// Shares out the segments in chunks of about equal row counts, and checks the ids on the way.
-class Segments {
- public:
-  struct Chunk {
-    Range rows, segments;
-  };
-
-  Segments(const RowsCall& call, const Tensor& ids, std::optional<int64_t> given_size)
-      : call_(call), ids_(ids), given_size_(given_size) {
-    size_ = given_size ? *given_size : rows_to_hold(last_id());
-    if (call.count > 0) source_.emplace(ids);
-  }
-
-  int64_t size() const { return size_; }
-  int64_t last_id() const { return ids_.size() > 0 ? ids_[ids_.size() - 1] : -1; }
-
-  // Raises if the ids are out of range or out of order.
-  void check() const {
-    ids_.check_range(call_.op, "segment_ids", 0, given_size_);
-    for (int64_t i = 1; i < ids_.size(); ++i) {
-      if (ids_[i] < ids_[i - 1]) fail_unsorted(call_.op, i, ids_[i], ids_[i - 1]);
-    }
-  }
-
-  // Calls body(chunk), which returns what `for_each` does, from the pool's threads.
-  template <class Body>
-  void for_each_chunk(const Body& body) const {
-    const int64_t threads = threads_for(std::max(call_.count, size_) * call_.width);
-    // Several for each thread, since one may hold a huge segment.
-    const int64_t chunks =
-        threads == 1 || call_.count == 0 ? 1 : std::min(4 * threads, call_.count);
-    Shape first_segment(chunks + 1, size_), first_row(chunks + 1, call_.count);
-    first_segment[0] = first_row[0] = 0;
-    for (int64_t c = 1; c < chunks; ++c) {
-      const int64_t id = ids_[piece(call_.count, chunks, c).begin];
-      first_segment[c] = std::clamp(id, first_segment[c - 1], size_);
-      first_row[c] = ids_.lower_bound(first_segment[c]);
-    }
-    std::atomic<bool> valid = true;
-    parallel_tasks(chunks, [&](int64_t c) {
-      const Chunk chunk{{first_row[c], first_row[c + 1]}, {first_segment[c], first_segment[c + 1]}};
-      if (!body(chunk)) valid = false;
-    });
-    if (!valid) {
-      check();
-      fail<RuntimeError>(call_.op, "segment_ids changed during the call");
-    }
-  }
-
-  // Calls visit(id, rows) for each segment that has rows. False means that it met a bad id.
-  template <class Visit>
-  bool for_each(const Chunk& chunk, const Visit& visit) const {
-    if (chunk.rows.size() == 0) return true;
-    Reader<int64_t> reader(*source_);
-    int64_t next_id = chunk.segments.begin, begin = chunk.rows.begin;
-    for (int64_t at = begin; at < chunk.rows.end; at += 64) {
-      // A bit for each row that ends its segment.
-      const int64_t* ids = reader.read(at, 65);
-      uint64_t ends = 0;
-      TFGRAD_SIMD
-      for (uint64_t k = 0; k < 64; ++k) ends |= static_cast<uint64_t>(ids[k] != ids[k + 1]) << k;
-      if (const int64_t left = chunk.rows.end - at; left <= 64) {
-        const uint64_t last = uint64_t{1} << (left - 1);
-        ends = (ends & (last - 1)) | last;
-      }
-      for (; ends != 0; ends &= ends - 1) {
-        const int k = __builtin_ctzll(ends);
-        if (ids[k] < next_id || ids[k] >= chunk.segments.end) return false;
-        visit(ids[k], Range{begin, at + k + 1});
-        next_id = ids[k] + 1, begin = at + k + 1;
-      }
-    }
-    return true;
-  }
-
- private:
-  const RowsCall& call_;
-  Ids ids_;
-  std::optional<Source<int64_t>> source_;
-  std::optional<int64_t> given_size_;
-  int64_t size_;
-};
-
-// Rows of one element are taken a block of lanes at a time, with those past the segment's end
-// masked. Most segments then take one turn, and no branch depends on their length.
-template <class T>
-constexpr int kLanes = std::is_floating_point_v<T> ? 128 / sizeof(T) : 4;
-
-// Combines term(x) over the elements in `rows`. Combining with `start` must change nothing.
-template <bool kRegroups, class R, class T, class Term, class Combine>
-R fold(Reader<T>& data, Range rows, R start, const Term& term, const Combine& combine) {
-  if (kRegroups && std::is_floating_point_v<T> && rows.size() > 4) {
-    R lanes[kLanes<T>];
-    std::fill_n(lanes, kLanes<T>, start);
-    for (int64_t at = rows.begin; at < rows.end; at += kLanes<T>) {
-      const T* x = data.read(at, kLanes<T>);
-      const int left = std::min<int64_t>(rows.end - at, kLanes<T>);
-      TFGRAD_SIMD
-      for (int k = 0; k < kLanes<T>; ++k) {
-        const R value = term(x[k]);
-        lanes[k] = combine(lanes[k], k < left ? value : start);
-      }
-    }
-    return fold_lanes<kLanes<T>>(lanes, combine);
-  }
-  for_each_step(rows, kStep, [&](int64_t at, int64_t count) {
-    const T* x = data.read(at, count);
-    for (int64_t i = 0; i < count; ++i) start = combine(start, term(x[i]));
-  });
-  return start;
-}
-
-template <class Policy, class T, class Width>
-void reduce_segment(T* value, Reader<T>& data, Range rows, T start, Width width) {
-  if constexpr (std::is_same_v<Width, Constant<1>>) {
-    *value = fold<Policy::kRegroups>(
-        data, rows, start, [](T x) { return x; }, [](T a, T b) { return Policy::combine(a, b); });
-  } else {
-    std::fill_n(value, width, start);
-    for (int64_t r = rows.begin; r < rows.end; ++r) {
-      combine_row<Policy>(value, data.read(r * width, width), width);
-    }
+template <class Policy, class T>
+void reduce_wide(T* value, Range rows, Reader<T>& data, T start, int64_t width) {
+  std::fill_n(value, width, start);
+  for (int64_t r = rows.begin; r < rows.end; ++r) {
+    combine_row<Policy>(value, data.read(r * width, width), width);
   }
   if constexpr (Policy::kNeedsCount) {
     for (int64_t c = 0; c < width; ++c) value[c] = Policy::finish(value[c], rows.size());
@@ -134,71 +17,80 @@ void reduce_segment(T* value, Reader<T>& data, Range rows, T start, Width width)
 }
 
 template <class Policy, class T>
-void reduce(const Segments& segments, const Tensor& data, const Tensor& out, int64_t any_width,
+void reduce(const Segments& segments, const Tensor& data, const Tensor& out, int64_t width,
             T start) {
   const Source<T> source(data.numel() > 0 ? data : out);  // With no rows, nothing is read.
   const Sink<T> sink(out);
-  with_width(any_width, [&](auto width) {
-    segments.for_each_chunk([&](const Segments::Chunk& chunk) {
-      bool valid;
-      vectorised<T>([&] {
-        Reader<T> rows(source);
-        Writer<T> writer(sink, {chunk.segments.begin * width, chunk.segments.end * width});
-        int64_t next_id = chunk.segments.begin;
-        const auto leave_empty_up_to = [&](int64_t id) {
-          for_each_step({next_id * width, id * width}, kTile, [&](int64_t, int64_t count) {
-            writer.write(count, [&](T* to) { std::fill_n(to, count, T(Policy::kEmpty)); });
-          });
-        };
-        valid = segments.for_each(chunk, [&](int64_t id, Range range) {
-          leave_empty_up_to(id);
-          writer.write(width,
-                       [&](T* to) { reduce_segment<Policy>(to, rows, range, start, width); });
-          next_id = id + 1;
+  segments.for_each_chunk([&](const Segments::Chunk& chunk) {
+    bool valid;
+    vectorised<T>([&] {
+      Reader<T> rows(source);
+      Writer<T> writer(sink, {chunk.segments.begin * width, chunk.segments.end * width});
+      int64_t next_id = chunk.segments.begin;
+      // Leaves the segments up to `id` empty, and has `fill` write `count` from there.
+      const auto write_at = [&](int64_t id, int64_t count, const auto& fill) {
+        for_each_step({next_id * width, id * width}, kTile, [&](int64_t, int64_t some) {
+          writer.write(some, [&](T* to) { std::fill_n(to, some, T(Policy::kEmpty)); });
         });
-        leave_empty_up_to(chunk.segments.end);
+        writer.write(count * width, fill);
+        next_id = id + count;
+      };
+      valid = segments.for_each_runs(chunk, [&](const Runs& runs) {
+        if (width > 1) {
+          for (int64_t r = 0; r < runs.count; ++r) {
+            write_at(runs.ids[r], 1,
+                     [&](T* to) { reduce_wide<Policy>(to, runs.rows(r), rows, start, width); });
+          }
+          return;
+        }
+        T values[Runs::kMost];
+        reduce_flat<Policy>(values, runs, rows, start);
+        // As many at once as lie within a tile, gaps and all.
+        for (const int64_t *id = runs.ids, *const end = id + runs.count; id < end;) {
+          const int64_t first = *id;
+          const int64_t* const stop =
+              end[-1] - first < kTile ? end : std::lower_bound(id, end, first + kTile);
+          write_at(first, stop[-1] - first + 1, [&](T* to) {
+            std::fill_n(to, stop[-1] - first + 1, T(Policy::kEmpty));
+            for (; id < stop; ++id) to[*id - first] = values[id - runs.ids];
+          });
+        }
       });
-      return valid;
+      write_at(chunk.segments.end, 0, [](T*) {});
     });
+    return valid;
   });
 }
 
-// The gradient of segments of one-element rows.
+// The gradient of runs, on one thread. `Results` is how it takes the output and its gradient.
 template <class Policy, class T>
 struct FlatGradient {
-  explicit FlatGradient(int64_t /*width*/) {}
+  using Results = Table<T>;
 
-  void operator()(Writer<T>& writer, Reader<T>& data, Range rows, const T* grad, const T* result) {
-    const T out = *result;
-    Count<T> marked = 0;
-    T rest = 1;
-    if (Policy::may_mark(out)) {
-      marked = fold<true>(
-          data, rows, marked, [=](T x) -> Count<T> { return Policy::marks(x, out); },
-          std::plus<>());
-      if constexpr (Policy::kNeedsRest) {
-        rest = fold<Policy::kRegroups>(
-            data, rows, rest, [=](T x) { return Policy::marks(x, out) ? T(1) : x; },
-            [](T a, T b) { return Policy::combine(a, b); });
-      }
-    }
-    const T share = Policy::share(*grad, marked);
-    for (int64_t at = rows.begin; at < rows.end; at += kLanes<T>) {
-      const T* x = data.read(at, kLanes<T>);
-      T* to = writer.reserve(kLanes<T>);
-      TFGRAD_SIMD
-      for (int k = 0; k < kLanes<T>; ++k) to[k] = Policy::gradient(share, x[k], out, rest);
-      writer.commit(std::min<int64_t>(rows.end - at, kLanes<T>));
-    }
+  FlatGradient(const Results& grads, const Results& outs, int64_t /*width*/)
+      : grads(grads.data()), outs(outs.data()) {}
+
+  void operator()(Writer<T>& writer, const Runs& runs, Reader<T>& data) const {
+    spread_flat<Policy>(writer, runs, data, grads, outs);
   }
+
+  const T *grads, *outs;
 };
 
 template <class Policy, class T>
 struct WideGradient {
-  explicit WideGradient(int64_t width) : width(width), marked(width), share(width), rest(width) {}
+  using Results = Source<T>;
 
-  void operator()(Writer<T>& writer, Reader<T>& data, Range rows, const T* grad, const T* out) {
+  WideGradient(const Results& grads, const Results& outs, int64_t width)
+      : grads(grads), outs(outs), width(width), marked(width), share(width), rest(width) {}
+
+  void operator()(Writer<T>& writer, const Runs& runs, Reader<T>& data) {
+    for (int64_t r = 0; r < runs.count; ++r) write_segment(writer, runs.ids[r], runs.rows(r), data);
+  }
+
+  void write_segment(Writer<T>& writer, int64_t id, Range rows, Reader<T>& data) {
     const int64_t w = width;
+    const T *grad = grads.read(id * w, w), *out = outs.read(id * w, w);
     std::fill_n(marked.data(), w, 0);
     if (may_mark_any<Policy>(out, w)) {
       if constexpr (Policy::kNeedsRest) std::fill_n(rest.data(), w, T(1));
@@ -215,6 +107,7 @@ struct WideGradient {
     }
   }
 
+  Reader<T> grads, outs;
   int64_t width;
   std::vector<Count<T>> marked;
   std::vector<T> share, rest;
@@ -223,17 +116,17 @@ struct WideGradient {
 template <class Gradient, class T>
 void spread(const Segments& segments, const Tensor& grad, const Tensor& data, const Tensor& out,
             const Tensor& result, int64_t width) {
-  const Source<T> grad_source(grad), data_source(data), out_source(out);
+  const typename Gradient::Results grads(grad), outs(out);
+  const Source<T> source(data);
   const Sink<T> sink(result);
   segments.for_each_chunk([&](const Segments::Chunk& chunk) {
     bool valid;
-    Gradient gradient(width);
+    Gradient gradient(grads, outs, width);
     vectorised<T>([&] {
-      Reader<T> grads(grad_source), rows(data_source), outs(out_source);
+      Reader<T> rows(source);
       Writer<T> writer(sink, {chunk.rows.begin * width, chunk.rows.end * width});
-      valid = segments.for_each(chunk, [&](int64_t id, Range range) {
-        gradient(writer, rows, range, grads.read(id * width, width), outs.read(id * width, width));
-      });
+      valid =
+          segments.for_each_runs(chunk, [&](const Runs& runs) { gradient(writer, runs, rows); });
     });
     return valid;
   });

@@ -67,10 +67,14 @@ class Reader {
 
   // Elements [at, at + count), valid until the next read. Those past the end read as 0.
   const T* read(int64_t at, int64_t count) {
-    if (__builtin_expect(at < begin_ || at + count > end_, 0)) move_window(at, count);
-    const T* values = window_ + (at - begin_);
+    const T* values = read_without_prefetch(at, count);
     prefetch_ahead(values, count * sizeof(T));
     return values;
+  }
+
+  const T* read_without_prefetch(int64_t at, int64_t count) {
+    if (__builtin_expect(at < begin_ || at + count > end_, 0)) move_window(at, count);
+    return window_ + (at - begin_);
   }
 
  private:
