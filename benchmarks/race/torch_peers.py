@@ -143,7 +143,8 @@ def prepare_copy(case: Case, inputs: Inputs) -> Callable[[], Any]:
     # In pieces of the data's size, so that the allocator treats them as it does the outputs.
     piece = 4 * case.elements
     sources = [torch.ones(min(piece, left - at) // 4) for at in range(0, left, piece)]
-    return lambda: [source.clone() for source in sources]
+    # Each is dropped at once. Several freed together can make glibc return them to the system.
+    return lambda: [source.clone().numel() for source in sources]
 
 
 def peak_bytes(step: Callable[[], Any]) -> int:

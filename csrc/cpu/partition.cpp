@@ -1,8 +1,45 @@
 // dynamic_partition and its backward pass.
+#include <numeric>
+
+#include "cpu/isa.h"
 #include "cpu/row_moves.h"
 
 namespace tfgrad::cpu {
 namespace {
+
+// A count for each of a few parts, a byte each. In memory, a count would have to wait for its own
+// last store, which with few parts is never far back.
+struct FewCounts {
+  static constexpr int64_t kParts = 8, kRows = 248;
+
+  void add(uint64_t part) { bytes += uint64_t{part < kParts} << (8 * part % 64); }
+  int64_t operator[](uint64_t part) const { return bytes >> (8 * part % 64) & 255; }
+
+  uint64_t bytes = 0;
+};
+
+// Counts the rows of each part, leaving out at least those with a bad id.
+template <class Id>
+void count_rows(const Id* ids, Range rows, Shape& counts) {
+  const int64_t parts = counts.size();
+  if (parts > FewCounts::kParts) {
+    for_each_row(
+        rows, Constant<1>(), [=](int64_t i) { prefetch_ahead(ids + i); },
+        [=, to = counts.data()](int64_t i) {
+          return is_within(ids[i], 0, parts) && (++to[ids[i]], true);
+        });
+    return;
+  }
+  vectorised<float>([&] {
+    for_each_step(rows, 128, [&](int64_t at, int64_t count) {
+      FewCounts few;
+      prefetch_ahead(ids + at, 128 * sizeof(Id));
+      TFGRAD_SIMD
+      for (int64_t i = 0; i < count; ++i) few.add(ids[at + i]);
+      for (int64_t p = 0; p < parts; ++p) counts[p] += few[p];
+    });
+  });
+}
 
 // A counting sort: each thread counts its rows, which tells it where in each part they lie.
 class Deal {
@@ -11,26 +48,19 @@ class Deal {
       : ids_(partitions),
         tasks_(std::min(threads_for(call.count * call.width), call.count / parts + 1)),
         rows_before_(tasks_ + 1) {
-    std::atomic<bool> valid = true;
     rows_before_[0].resize(parts);
     parallel_tasks(tasks_, [&](int64_t task) {
       Shape counts(parts);
-      ids_.visit([&, rows = piece(ids_.size(), tasks_, task)](const auto* ids) {
-        const int64_t end = for_each_row(
-            rows, Constant<1>(), [=](int64_t i) { prefetch_ahead(ids + i); },
-            [ids, parts, to = counts.data()](int64_t i) {
-              return is_within(ids[i], 0, parts) && (++to[ids[i]], true);
-            });
-        if (end != rows.end) valid = false;
-      });
+      ids_.visit(
+          [&](const auto* ids) { count_rows(ids, piece(ids_.size(), tasks_, task), counts); });
       rows_before_[task + 1] = std::move(counts);
     });
-    if (!valid) {
-      ids_.check_range(call.op, "partitions", 0, parts);
-      fail<RuntimeError>(call.op, "partitions changed during the call");
-    }
     for (int64_t task = 0; task < tasks_; ++task) {
       for (int64_t p = 0; p < parts; ++p) rows_before_[task + 1][p] += rows_before_[task][p];
+    }
+    if (std::reduce(sizes().begin(), sizes().end()) != ids_.size()) {
+      ids_.check_range(call.op, "partitions", 0, parts);
+      fail<RuntimeError>(call.op, "partitions changed during the call");
     }
   }
 
@@ -51,9 +81,14 @@ class Deal {
       std::vector<Cursor<Byte>> cursors = parts;
       for (size_t p = 0; p < parts.size(); ++p)
         cursors[p].row += rows_before_[task][p] * parts[p].stride;
+      const Range mine = piece(ids_.size(), tasks_, task);
       ids_.visit([&](const auto* ids) {
+        if constexpr (std::is_empty_v<Bytes>) {
+          if (parts.size() <= FewCounts::kParts)
+            return run_on_few(ids, mine, cursors, prefetch, move);
+        }
         for_each_row(
-            piece(ids_.size(), tasks_, task), bytes,
+            mine, bytes,
             [=, next = cursors.data()](int64_t i) {
               prefetch_ahead(ids + i);
               prefetch(i, next[ids[i]].row);
@@ -68,6 +103,38 @@ class Deal {
   }
 
  private:
+  template <class Id, class Byte, class Prefetch, class Move>
+  static void run_on_few(const Id* ids, Range rows, std::vector<Cursor<Byte>>& cursors,
+                         const Prefetch& any_prefetch, const Move& any_move) {
+    vectorised<float>([&] {
+      const Prefetch prefetch = any_prefetch;
+      const Move move = any_move;
+      const Id* const id = ids;
+      Byte* starts[FewCounts::kParts];
+      int64_t strides[FewCounts::kParts];
+      const int64_t parts = cursors.size();
+      for (int64_t p = 0; p < parts; ++p)
+        starts[p] = cursors[p].row, strides[p] = cursors[p].stride;
+      for_each_step(rows, FewCounts::kRows, [&](int64_t at, int64_t count) {
+        FewCounts few;
+        const auto deal = [&](int64_t i) {
+          const uint64_t part = id[i];
+          move(i, starts[part] + few[part] * strides[part]);
+          few.bytes += uint64_t{1} << (8 * part % 64);
+        };
+        int64_t i = at;
+        for (; i + 8 <= at + count; i += 8) {
+          prefetch_ahead(id + i);
+          prefetch(i, starts[id[i]] + few[id[i]] * strides[id[i]]);
+#pragma GCC unroll 8
+          for (int k = 0; k < 8; ++k) deal(i + k);
+        }
+        for (; i < at + count; ++i) deal(i);
+        for (int64_t p = 0; p < parts; ++p) starts[p] += few[p] * strides[p];
+      });
+    });
+  }
+
   Ids ids_;
   int64_t tasks_;
   std::vector<Shape> rows_before_;  // By task, then by part.

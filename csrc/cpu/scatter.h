@@ -10,23 +10,15 @@ namespace tfgrad::cpu {
 // over share a chunk by owning a range of segments each, which changes no order at all.
 class Scatter {
  public:
-  // Rows of one element come this many at a time, from a multiple of it.
+  // The elements that a loop over rows takes at once.
   static constexpr int64_t kBatch = 64;
-
-  // Some consecutive rows, and the thread's part in them.
-  template <class T>
-  struct Batch {
-    int64_t first_row, count;
-    const int64_t* ids;
-    const T* values;
-    Range owned;         // The segments that this thread may change.
-    int64_t first_slot;  // The first row of this chunk's table.
-  };
 
   Scatter(const Tensor& ids, int64_t size, int64_t width, bool regroups)
       : count_(ids.numel()), size_(size), width_(width) {
     if (count_ > 0) ids_.emplace(ids);
-    const int64_t most = std::min<int64_t>({count_ / size / 4, count_ * width / kGrain, 64});
+    // Wide rows can do with fewer tables, since owners share out the rest.
+    const int64_t tables = count_ / size / (width >= kWide ? 8 : 4);
+    const int64_t most = std::min<int64_t>({tables, count_ * width / kGrain, 64});
     while (regroups && 2 * chunks_ <= most) chunks_ *= 2;
   }
 
@@ -43,15 +35,18 @@ class Scatter {
   }
 
   // Calls prepare(elements) for the part of the tables that a thread is about to use, so that it
-  // is in that thread's cache, and then visit(batch) for its rows. Without a source, no values.
+  // is in that thread's cache. Then calls visit(slot, id, some values, offset in them) for each row
+  // whose id is in range, where `slot` is its row in the chunks' tables. Without a source there are
+  // no values. False means that an id was too large.
   template <class T, class Width, class Prepare, class Visit>
-  void for_each_batch(const Source<T>* source, Width width, const Prepare& prepare,
-                      const Visit& any_visit) const {
+  bool for_each_row(const Source<T>* source, Width width, const Prepare& prepare,
+                    const Visit& any_visit) const {
     // An owner mispredicts a branch for every other id, which only a wide row repays.
     const int64_t threads = threads_for(std::max(count_, size_) * width_);
     const int64_t owners =
-        width_ >= 16 || size_ > count_ ? std::min(ceil_div(threads, chunks_), size_) : 1;
+        width_ >= kWide || size_ > count_ ? std::min(ceil_div(threads, chunks_), size_) : 1;
     const int64_t step = std::max<int64_t>(kBatch / width, 1);
+    std::atomic<bool> valid = true;
     parallel_tasks(chunks_ * owners, [&](int64_t task) {
       const Range steps = piece(ceil_div(count_, step), chunks_, task / owners);
       const Range owned = piece(size_, owners, task % owners);
@@ -61,40 +56,31 @@ class Scatter {
       vectorised<T>([&] {
         const Visit visit = any_visit;
         const Width w = width;
-        Reader<int64_t> ids(*ids_);
+        Reader<int64_t> id_reader(*ids_);
         std::optional<Reader<T>> data;
         if (source != nullptr) data.emplace(*source);
         const Range rows{steps.begin * step, std::min(steps.end * step, count_)};
-        for_each_step(rows, step, [&, owned, first_slot](int64_t at, int64_t count) {
-          visit(Batch<T>{at, count, ids.read(at, count),
-                         data ? data->read(at * w, count * w) : nullptr, owned, first_slot});
-        });
-      });
-    });
-  }
-
-  // Calls visit(slot, id, batch's values, offset in them) for each row whose id is in range, where
-  // `slot` is its row in the chunks' tables. False means that an id was too large.
-  template <class T, class Width, class Prepare, class Visit>
-  bool for_each_row(const Source<T>* source, Width width, const Prepare& prepare,
-                    const Visit& visit) const {
-    std::atomic<bool> valid = true;
-    for_each_batch(
-        source, width, prepare, [visit, width, size = size_, &valid](const Batch<T> batch) {
+        for_each_step(rows, step, [&, owned, first_slot, size = size_](int64_t at, int64_t count) {
+          const int64_t* const ids = id_reader.read(at, count);
+          const T* const values = data ? data->read(at * w, count * w) : nullptr;
 #pragma GCC unroll 4
-          for (int64_t i = 0; i < batch.count; ++i) {
-            const int64_t id = batch.ids[i];
-            if (__builtin_expect(is_within(id, batch.owned.begin, batch.owned.size()), 1)) {
-              visit(batch.first_slot + id, id, batch.values, i * width);
+          for (int64_t i = 0; i < count; ++i) {
+            const int64_t id = ids[i];
+            if (__builtin_expect(is_within(id, owned.begin, owned.size()), 1)) {
+              visit(first_slot + id, id, values, i * w);
             } else if (id >= size) {
               valid.store(false, std::memory_order_relaxed);
             }
           }
         });
+      });
+    });
     return valid;
   }
 
  private:
+  static constexpr int64_t kWide = 16;
+
   std::optional<Source<int64_t>> ids_;
   int64_t count_, size_, width_, chunks_ = 1;
 };

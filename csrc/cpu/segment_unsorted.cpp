@@ -1,5 +1,6 @@
 // The loops of the unsorted segment reductions.
 #include "cpu/scatter.h"
+#include "cpu/spread_marked.h"
 
 namespace tfgrad::cpu {
 namespace {
@@ -57,16 +58,8 @@ class Spread {
         marked_(scatter_.chunks() * numel_, grad),
         share_(numel_, grad) {}
 
-  void run() {
-    if constexpr (!Policy::kNeedsRest) {
-      if (call_.width == 1) return run_on_marked();
-    }
-    with_width(call_.width, [&](auto width) { run_on_all(width); });
-  }
-
- private:
   template <class Width>
-  void run_on_all(Width w) {
+  void run(Width w) {
     static_assert(!(Policy::kNeedsRest && Policy::kRegroups), "`rest` has one table only");
     const Scratch<T> rest_table(Policy::kNeedsRest ? numel_ : 0, *call_.beside);
     const auto rest_at = [rest = rest_table.data()](int64_t at) {
@@ -87,52 +80,10 @@ class Spread {
           });
     }
     find_shares();
-    write_batches(w, true,
-                  [=, size = size_, share = share_.data()](T* to, int64_t, int64_t count,
-                                                           const int64_t* ids, const T* x) {
-                    for (int64_t i = 0; i < count; ++i, to += w, x += w) {
-                      if (__builtin_expect(is_within(ids[i], 0, size), 1)) {
-                        const int64_t at = ids[i] * w;
-                        gradient_row<Policy>(to, share + at, x, out + at, rest_at(at), w);
-                      } else {
-                        std::fill_n(to, int64_t{w}, T(0));
-                      }
-                    }
-                  });
+    write_rows(w, rest_table.data());
   }
 
-  // For rows of one element, where only marked ones get a gradient. Each lookup by id is then a
-  // cache miss of its own, so a bit remembers the marked rows, and only those look up any more.
-  void run_on_marked() {
-    static_assert(Scatter::kBatch == 64);
-    const Scratch<uint64_t> bit_table(ceil_div(call_.count, 64), *call_.beside);
-    uint64_t* const bits = bit_table.data();
-    scatter_.for_each_batch(
-        &data_, Constant<1>(), filling(marked_.data(), 0),
-        [bits, size = size_, out = out_.data(),
-         marked = marked_.data()](const Scatter::Batch<T> batch) {
-          uint64_t found = 0;
-#pragma GCC unroll 4
-          for (int64_t i = batch.count - 1; i >= 0; --i) {
-            const int64_t id = batch.ids[i];
-            found = 2 * found + (is_within(id, 0, size) && Policy::marks(batch.values[i], out[id]));
-          }
-          if (batch.owned.begin == 0) bits[batch.first_row / 64] = found;
-          for_each_bit(found, [&](int i) {
-            if (is_within(batch.ids[i], batch.owned.begin, batch.owned.size()))
-              ++marked[batch.first_slot + batch.ids[i]];
-          });
-        });
-    find_shares();
-    write_batches(Constant<1>(), false,
-                  [bits, share = share_.data()](T* to, int64_t first_row, int64_t count,
-                                                const int64_t* ids, const T*) {
-                    TFGRAD_SIMD
-                    for (int64_t i = 0; i < count; ++i) to[i] = 0;
-                    for_each_bit(bits[first_row / 64], [&](int i) { to[i] = share[ids[i]]; });
-                  });
-  }
-
+ private:
   void find_shares() const {
     parallel_ranges(numel_, scatter_.chunks(), [&](Range range) {
       grad_.load(grad_, range.begin, range.size(), share_.data() + range.begin);
@@ -145,19 +96,29 @@ class Spread {
     });
   }
 
-  // Calls fill(result, first row, count, ids, data) on all rows, in the batches of a Scatter.
-  template <class Width, class Fill>
-  void write_batches(Width width, bool reads_data, const Fill& any_fill) const {
+  template <class Width>
+  void write_rows(Width width, const T* rest) const {
     const int64_t step = std::max<int64_t>(Scatter::kBatch / width, 1);
     parallel_ranges(ceil_div(call_.count, step), step * width, [&](Range steps) {
-      vectorised<T>([&, w = width, fill = any_fill] {
+      vectorised<T>([&, w = width, rest, size = size_, share = share_.data(), out = out_.data()] {
         const Range rows{steps.begin * step, std::min(steps.end * step, call_.count)};
-        Reader<int64_t> ids(ids_);
+        Reader<int64_t> id_reader(ids_);
         Reader<T> data(data_);
         Writer<T> writer(result_, {rows.begin * w, rows.end * w});
-        for_each_step(rows, step, [&](int64_t at, int64_t count) {
-          const T* x = reads_data ? data.read(at * w, count * w) : nullptr;
-          writer.write(count * w, [&](T* to) { fill(to, at, count, ids.read(at, count), x); });
+        for_each_step(rows, step, [&](int64_t first, int64_t count) {
+          const int64_t* ids = id_reader.read(first, count);
+          const T* x = data.read(first * w, count * w);
+          writer.write(count * w, [&](T* to) {
+            for (int64_t i = 0; i < count; ++i, to += w, x += w) {
+              if (__builtin_expect(is_within(ids[i], 0, size), 1)) {
+                const int64_t at = ids[i] * w;
+                gradient_row<Policy>(to, share + at, x, out + at,
+                                     Policy::kNeedsRest ? rest + at : nullptr, w);
+              } else {
+                std::fill_n(to, int64_t{w}, T(0));
+              }
+            }
+          });
         });
       });
     });
@@ -194,7 +155,15 @@ template <const char* kOp, class Policy>
 Tensor backward(Tensor grad, Tensor ids, std::optional<Tensor> data, std::optional<Tensor> out) {
   return segment_backward<Policy>(
       kOp, grad, ids, data, out, [&](auto type, const RowsCall& call, const Tensor& result) {
-        Spread<Policy, typename decltype(type)::type>(call, grad, ids, *data, *out, result).run();
+        using T = typename decltype(type)::type;
+        if constexpr (Policy::kNeedsRest) {
+          Spread<Policy, T> spread(call, grad, ids, *data, *out, result);
+          with_width(call.width, [&](auto width) { spread.run(width); });
+        } else if (SpreadMarked<Policy, T>::takes(call, grad)) {
+          SpreadMarked<Policy, T>(call, grad).run(grad, ids, *data, *out, result);
+        } else {
+          Spread<Policy, T>(call, grad, ids, *data, *out, result).run(call.width);
+        }
       });
 }
 

@@ -1,6 +1,7 @@
 // dynamic_stitch and its backward pass.
 #include <mutex>
 
+#include "cpu/isa.h"
 #include "cpu/stitch_order.h"
 
 namespace tfgrad::cpu {
@@ -16,8 +17,12 @@ int64_t checked_largest(const std::vector<Ids>& parts, const RowsCall& call,
   for_each_stretch(parts, by_index, [&](size_t m, Range positions, int64_t) {
     uint64_t mine = 0;
     parts[m].visit([&](const auto* ids) {
-      for (int64_t i = positions.begin; i < positions.end; ++i)
-        mine = std::max<uint64_t>(mine, ids[i]);
+      vectorised<float>([&] {
+        uint64_t so_far = 0;
+        for (int64_t i = positions.begin; i < positions.end; ++i)
+          so_far = std::max<uint64_t>(so_far, ids[i]);
+        mine = so_far;
+      });
     });
     const std::lock_guard lock(mutex);
     largest = std::max(largest, mine);
@@ -102,6 +107,7 @@ void stitch_any(const std::vector<Ids>& parts, const std::vector<ByteRows>& data
       parts[m].visit([&](const auto* ids) {
         for_each_flagged(
             survivors.survives() + before, positions,
+            [=](int64_t i) { return out + ids[i] * bytes; },
             [out, bytes, ids, from = data[m].data, stride = data[m].stride](int64_t i) {
               copy_row(out + ids[i] * bytes, from + i * stride, bytes);
             });
@@ -174,9 +180,13 @@ void Unstitch::run_any() const {
       if (results[m] == nullptr) return;
       const uint8_t* survives = survivors ? survivors->survives() + before : nullptr;
       parts[m].visit([=, to = results[m], from = grad.data, stride = grad.stride](const auto* ids) {
+        // An overwritten row reads row 0, which stays in the cache.
+        const auto row = [=](int64_t i) {
+          return from + (ids[i] & -int64_t{survives == nullptr || survives[i]}) * stride;
+        };
         for (int64_t i = positions.begin; i < positions.end; ++i) {
-          copy_row_if(survives == nullptr || survives[i], to + i * bytes, from + ids[i] * stride,
-                      bytes);
+          __builtin_prefetch(row(std::min(i + 32, positions.end - 1)));
+          copy_row_if(survives == nullptr || survives[i], to + i * bytes, row(i), bytes);
         }
       });
     });
