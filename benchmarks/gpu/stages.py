@@ -65,7 +65,10 @@ class Runner:
         return self.run("build", compile_all, seconds) if configured.passed else configured
 
     def test(self, name: str, seconds: float) -> Outcome:
-        return self.run(name, self.pytest(SUITES[name]), seconds, PYTEST_SETTINGS)
+        command = self.pytest(SUITES[name])
+        if self.rehearses and name == "features":
+            command += ["--collect-only", "-k", "cuda"]  # None of them can run without a GPU.
+        return self.run(name, command, seconds, PYTEST_SETTINGS)
 
     def sanitize(self, tool: str, seconds: float) -> Outcome:
         sanitizer = find_tool("compute-sanitizer")
