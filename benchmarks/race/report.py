@@ -50,10 +50,9 @@ def _leads(text: str, leads: list[float], worst: float, mean: float) -> list[str
 
 def _memory(results: list[Result]) -> str:
     worst = max(results, key=lambda r: r.peak_bytes["ours"] / r.peak_bytes["eager"])
-    ratio = worst.peak_bytes["ours"] / worst.peak_bytes["eager"]
-    return _target(
-        f"Peak memory over eager's, at worst ({worst.case.label})", ratio, 1, at_most=True
-    )
+    ours, eager = worst.peak_bytes["ours"], worst.peak_bytes["eager"]
+    text = f"Peak memory over eager's, at worst ({worst.case.label}; {ours - eager:+,} bytes)"
+    return _target(text, ours / eager, 1, at_most=True)
 
 
 def _peers(results: list[Result]) -> list[str]:
