@@ -3,8 +3,8 @@
 import importlib.util
 import os
 import shutil
+import site
 import subprocess
-import sysconfig
 from pathlib import Path
 
 from setuptools import Extension, setup
@@ -23,7 +23,8 @@ def find_torch() -> Path | None:
     """
     spec = importlib.util.find_spec("torch")
     candidates = [Path(spec.origin).parent] if spec and spec.origin else []
-    for root in (*candidates, Path(sysconfig.get_path("platlib")) / "torch"):
+    folders = [*site.getsitepackages(), site.getusersitepackages()]
+    for root in (*candidates, *(Path(folder) / "torch" for folder in folders)):
         header = root / "include/torch/csrc/stable/version.h"
         if header.exists() and "TORCH_VERSION_2_11_0" in header.read_text():
             return root
