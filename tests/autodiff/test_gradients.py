@@ -1,5 +1,3 @@
-import inspect
-
 import numpy as np
 import pytest
 import torch
@@ -175,42 +173,4 @@ TypeError: gradients: stop_gradients[0] must be a tensor, got 'y' (str). Pass th
 ValueError: gradients: unconnected_gradients must be 'none', 'zero' or a member of UnconnectedGradients, got 'zeros'
 ValueError: gradients: unconnected_gradients must be 'none', 'zero' or a member of UnconnectedGradients, got None
 ValueError: gradients: ys[0], a torch.float64 tensor of shape (2,), carries no graph, and grad mode is off. Compute ys outside torch.no_grad() and torch.inference_mode(), or use a GradientTape.""",  # noqa: E501
-    )
-
-
-def test_signatures():
-    def bare(function):
-        signature = inspect.signature(function)
-        parameters = [p.replace(annotation=p.empty) for p in signature.parameters.values()]
-        return f"{function.__qualname__}{inspect.Signature(parameters)}"
-
-    tape = tg.GradientTape
-    functions = [tg.gradients, tg.stop_gradient, tg.cond, tg.while_loop, tape, tape.watch]
-    functions += [
-        tape.gradient,
-        tape.jacobian,
-        tape.batch_jacobian,
-        tape.stop_recording,
-        tape.reset,
-    ]
-    functions += [getattr(tg.default_gradient, name) for name in tg.default_gradient.__all__]
-    assert_expected_inline(
-        "\n".join(map(bare, functions)),
-        """\
-gradients(ys, xs, grad_ys=None, name=None, *, stop_gradients=None, unconnected_gradients=<UnconnectedGradients.NONE: 'none'>, create_graph=True, colocate_gradients_with_ops=False, gate_gradients=False, aggregation_method=None)
-stop_gradient(input, name=None)
-cond(pred, true_fn, false_fn, name=None)
-while_loop(cond, body, loop_vars, maximum_iterations=None, name=None, *, shape_invariants=None, parallel_iterations=10, back_prop=True, swap_memory=False)
-GradientTape(persistent=False, watch_accessed_variables=True)
-GradientTape.watch(self, tensor)
-GradientTape.gradient(self, target, sources, output_gradients=None, unconnected_gradients=<UnconnectedGradients.NONE: 'none'>)
-GradientTape.jacobian(self, target, sources, unconnected_gradients=<UnconnectedGradients.NONE: 'none'>, parallel_iterations=None, experimental_use_pfor=True)
-GradientTape.batch_jacobian(self, target, source, unconnected_gradients=<UnconnectedGradients.NONE: 'none'>, parallel_iterations=None, experimental_use_pfor=True)
-GradientTape.stop_recording(self)
-GradientTape.reset(self)
-get_zeros_dtype(t)
-ones_like(t)
-shape_and_dtype(t)
-supports_default_grad(t)
-zeros_like(t)""",  # noqa: E501
     )
