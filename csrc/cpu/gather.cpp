@@ -10,22 +10,18 @@ Tensor gather_rows(const RowsCall& call, const Tensor& table, const Tensor& id_t
   const ByteRows rows(table, 1);
   const int64_t size = table.size(0);
   char* const to = static_cast<char*>(out.mutable_data_ptr());
-  with_row_bytes(call.row_bytes(), are_streamed({out}), [&](auto bytes) {
+  const bool streamed = are_streamed({out});
+  with_row_bytes(call.row_bytes(), streamed, [&](auto bytes) {
     all_ids.visit([&](const auto* ids) {
       parallel_ranges(call.count, call.width, [&](Range mine) {
-        for_each_row(
-            mine, bytes,
-            [=](int64_t i) {
-              prefetch_ahead(ids + i);
-              prefetch_target(to + i * bytes, bytes);
-            },
-            [=, from = rows.data, stride = rows.stride](int64_t i) {
+        write_rows(
+            to, mine, bytes, streamed, [=](int64_t i) { prefetch_ahead(ids + i); },
+            [=, from = rows.data, stride = rows.stride](int64_t i, char* place) {
               if (__builtin_expect(is_within(ids[i], 0, size), 1)) {
-                copy_row(to + i * bytes, from + ids[i] * stride, bytes);
+                copy_row(place, from + ids[i] * stride, bytes);
               } else {
-                std::memset(to + i * bytes, 0, bytes);
+                std::memset(place, 0, bytes);
               }
-              return true;
             });
       });
     });

@@ -21,6 +21,21 @@ inline void prefetch_ahead(const void* address, int64_t bytes = kLine) {
   }
 }
 
+// A row's address, for prefetching: it may lie outside the tensor.
+inline const char* row_address(const void* data, int64_t row, int64_t stride) {
+  const uintptr_t offset = static_cast<uintptr_t>(row) * stride;
+  return reinterpret_cast<const char*>(reinterpret_cast<uintptr_t>(data) + offset);
+}
+
+// Asks for the start of a row of a dense table.
+template <class V>
+void prefetch_row(const V* table, int64_t row, int64_t width) {
+  const int64_t bytes = width * sizeof(V);
+  for (int64_t at = 0; at < bytes && at < 256; at += kLine) {
+    __builtin_prefetch(row_address(row_address(table, row, bytes), at, 1));
+  }
+}
+
 // Whether an output is so large that it would only pass through the cache. Writing around the
 // cache then spares reading each line before it is overwritten.
 inline bool is_streamed(const void* data, int64_t bytes) {

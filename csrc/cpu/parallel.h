@@ -36,6 +36,12 @@ inline int64_t threads_for(int64_t elements) {
   return std::min<int64_t>(torch::stable::get_num_threads(), elements / kGrain);
 }
 
+// How many tasks to cut them into. With several for each thread, a slow core holds nobody up.
+inline int64_t tasks_for(int64_t elements) {
+  const int64_t threads = threads_for(elements);
+  return threads == 1 ? 1 : threads * std::clamp<int64_t>(elements / threads / (8 * kGrain), 1, 8);
+}
+
 // Calls body(task) for each task, handing them to threads as those come free.
 template <class Body>
 void parallel_tasks(int64_t tasks, const Body& body) {
@@ -50,7 +56,7 @@ void parallel_tasks(int64_t tasks, const Body& body) {
 // Calls body(range) on even pieces of `count` items of `width` elements each.
 template <class Body>
 void parallel_ranges(int64_t count, int64_t width, const Body& body) {
-  const int64_t pieces = std::min(count, threads_for(count * width));
+  const int64_t pieces = std::min(count, tasks_for(count * width));
   if (pieces > 0) parallel_tasks(pieces, [&](int64_t task) { body(piece(count, pieces, task)); });
 }
 

@@ -46,7 +46,7 @@ class Deal {
  public:
   Deal(const RowsCall& call, const Tensor& partitions, int64_t parts)
       : ids_(partitions),
-        tasks_(std::min(threads_for(call.count * call.width), call.count / parts + 1)),
+        tasks_(std::min(tasks_for(call.count * call.width), call.count / parts + 1)),
         rows_before_(tasks_ + 1) {
     rows_before_[0].resize(parts);
     parallel_tasks(tasks_, [&](int64_t task) {

@@ -92,6 +92,38 @@ __attribute__((noinline, flatten)) int64_t for_each_row(Range rows, Bytes,
   return i;
 }
 
+// Calls fill(i, place) to write each of `rows` of `out`, in order, and prefetch(i) as above. Rows
+// of one element that are to be streamed are first put together into lines.
+template <class Bytes, class Prefetch, class Fill>
+void write_rows(char* out, Range rows, Bytes bytes, bool streamed, const Prefetch& prefetch,
+                const Fill& fill) {
+  const auto write_in_place = [&](Range some) {
+    for_each_row(
+        some, bytes, [=](int64_t i) { prefetch(i), prefetch_target(out + i * bytes, bytes); },
+        [=](int64_t i) { return fill(i, out + i * bytes), true; });
+  };
+  if constexpr (std::is_empty_v<Bytes>) {
+    constexpr int64_t kRows = kLine / Bytes::value;
+    const Range lines{ceil_div(rows.begin, kRows), rows.end / kRows};
+    if (streamed && lines.size() > 0) {
+      write_in_place({rows.begin, lines.begin * kRows});
+      for_each_row(
+          lines, kLine, [](int64_t) {},
+          [=](int64_t line) {
+            char buffer[kLine];
+#pragma GCC unroll 32
+            for (int64_t k = 0; k < kRows; ++k) {
+              if (k % 8 == 0) prefetch(line * kRows + k);
+              fill(line * kRows + k, buffer + k * bytes);
+            }
+            return stream_lines(out + line * kLine, buffer, kLine), true;
+          });
+      rows.begin = lines.end * kRows;
+    }
+  }
+  write_in_place(rows);
+}
+
 // table[ids], with zeros for each id outside the table.
 Tensor gather_rows(const RowsCall& call, const Tensor& table, const Tensor& ids);
 

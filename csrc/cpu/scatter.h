@@ -22,6 +22,9 @@ class Scatter {
     while (regroups && 2 * chunks_ <= most) chunks_ *= 2;
   }
 
+  // How many rows before its turn a row's place in a table is fetched.
+  static constexpr int64_t rows_ahead(int64_t width) { return width >= kWide ? 4 : 32; }
+
   int64_t chunks() const { return chunks_; }
 
   // Merges `count` elements at `at` from every table into the first.
@@ -36,11 +39,11 @@ class Scatter {
 
   // Calls prepare(elements) for the part of the tables that a thread is about to use, so that it
   // is in that thread's cache. Then calls visit(slot, id, some values, offset in them) for each row
-  // whose id is in range, where `slot` is its row in the chunks' tables. Without a source there are
-  // no values. False means that an id was too large.
-  template <class T, class Width, class Prepare, class Visit>
+  // whose id is in range, where `slot` is its row in the chunks' tables, and prefetch(slot, id) a
+  // few rows earlier. Without a source there are no values. False means that an id was too large.
+  template <class T, class Width, class Prepare, class Prefetch, class Visit>
   bool for_each_row(const Source<T>* source, Width width, const Prepare& prepare,
-                    const Visit& any_visit) const {
+                    const Prefetch& any_prefetch, const Visit& any_visit) const {
     // An owner mispredicts a branch for every other id, which only a wide row repays.
     const int64_t threads = threads_for(std::max(count_, size_) * width_);
     const int64_t owners =
@@ -54,18 +57,21 @@ class Scatter {
       prepare(Range{(first_slot + owned.begin) * width, (first_slot + owned.end) * width});
       if (count_ == 0) return;
       vectorised<T>([&] {
+        const Prefetch prefetch = any_prefetch;
         const Visit visit = any_visit;
+        const int64_t ahead = rows_ahead(width);
         const Width w = width;
         Reader<int64_t> id_reader(*ids_);
         std::optional<Reader<T>> data;
         if (source != nullptr) data.emplace(*source);
         const Range rows{steps.begin * step, std::min(steps.end * step, count_)};
         for_each_step(rows, step, [&, owned, first_slot, size = size_](int64_t at, int64_t count) {
-          const int64_t* const ids = id_reader.read(at, count);
+          const int64_t* const ids = id_reader.read(at, count + ahead);
           const T* const values = data ? data->read(at * w, count * w) : nullptr;
 #pragma GCC unroll 4
           for (int64_t i = 0; i < count; ++i) {
-            const int64_t id = ids[i];
+            const int64_t id = ids[i], later = ids[i + ahead];
+            if (is_within(later, owned.begin, owned.size())) prefetch(first_slot + later, later);
             if (__builtin_expect(is_within(id, owned.begin, owned.size()), 1)) {
               visit(first_slot + id, id, values, i * w);
             } else if (id >= size) {
@@ -112,8 +118,10 @@ class RowCounts {
   static void count(const Tensor& ids, int64_t size, Scratch<V>& counts) {
     const Scatter scatter(ids, size, 1, true);
     counts = Scratch<V>(scatter.chunks() * size, ids);
-    scatter.for_each_row<int64_t>(nullptr, Constant<1>(), filling(counts.data(), 0),
-                                  [to = counts.data()](int64_t slot, auto...) { ++to[slot]; });
+    scatter.for_each_row<int64_t>(
+        nullptr, Constant<1>(), filling(counts.data(), 0),
+        [to = counts.data()](int64_t slot, int64_t) { prefetch_row(to, slot, 1); },
+        [to = counts.data()](int64_t slot, auto...) { ++to[slot]; });
     parallel_ranges(size, scatter.chunks(), [&](Range range) {
       scatter.merge<functors::Sum>(counts.data(), range.begin, range.size());
     });

@@ -21,10 +21,12 @@ bool reduce(const RowsCall& call, const Tensor& data, const Tensor& ids, const T
   T* const values = in_place ? static_cast<T*>(sink.data) : scratch.data();
 
   const bool valid = with_width(width, [&](auto w) {
-    return scatter.for_each_row(&source, w, filling(values, start),
-                                [=](int64_t slot, int64_t, const T* rows, int64_t at) {
-                                  combine_row<Policy>(values + slot * w, rows + at, w);
-                                });
+    return scatter.for_each_row(
+        &source, w, filling(values, start),
+        [=](int64_t slot, int64_t) { prefetch_row(values, slot, w); },
+        [=](int64_t slot, int64_t, const T* rows, int64_t at) {
+          combine_row<Policy>(values + slot * w, rows + at, w);
+        });
   });
   if (in_place && !counts) return valid;
 
@@ -75,6 +77,9 @@ class Spread {
     } else {
       scatter_.for_each_row(
           &data_, w, prepare,
+          [=, marked = marked_.data()](int64_t slot, int64_t id) {
+            prefetch_row(marked, slot, w), prefetch_row(out, id, w);
+          },
           [=, marked = marked_.data()](int64_t slot, int64_t id, const T* rows, int64_t at) {
             tally_row<Policy>(marked + slot * w, rest_at(id * w), rows + at, out + id * w, w);
           });
@@ -106,10 +111,12 @@ class Spread {
         Reader<T> data(data_);
         Writer<T> writer(result_, {rows.begin * w, rows.end * w});
         for_each_step(rows, step, [&](int64_t first, int64_t count) {
-          const int64_t* ids = id_reader.read(first, count);
+          const int64_t* ids = id_reader.read(first, count + Scatter::rows_ahead(w));
           const T* x = data.read(first * w, count * w);
           writer.write(count * w, [&](T* to) {
             for (int64_t i = 0; i < count; ++i, to += w, x += w) {
+              const int64_t later = ids[i + Scatter::rows_ahead(w)];
+              prefetch_row(share, later, w), prefetch_row(out, later, w);
               if (__builtin_expect(is_within(ids[i], 0, size), 1)) {
                 const int64_t at = ids[i] * w;
                 gradient_row<Policy>(to, share + at, x, out + at,

@@ -18,7 +18,7 @@ class SpreadMarked {
   SpreadMarked(const RowsCall& call, const Tensor& grad)
       : count_(call.count),
         size_(grad.size(0)),
-        tasks_(threads_for(count_)),
+        tasks_(tasks_for(count_)),
         bits_(ceil_div(count_, 64), grad),
         ids_(count_, grad),
         listed_(tasks_) {}
@@ -42,6 +42,8 @@ class SpreadMarked {
   }
 
  private:
+  static constexpr int64_t kAhead = 32;
+
   Range rows_of(int64_t task) const {
     const Range tiles = piece(ceil_div(count_, kTile), tasks_, task);
     return {tiles.begin * kTile, std::min(tiles.end * kTile, count_)};
@@ -55,7 +57,7 @@ class SpreadMarked {
     const int64_t size = size_;
     uint32_t* next = ids_.data() + rows.begin;
     for_each_step(rows, kTile, [&](int64_t first, int64_t count) {
-      const int64_t* const ids = id_reader.read_without_prefetch(first, count);
+      const int64_t* const ids = id_reader.read_without_prefetch(first, count + kAhead);
       const T* const x = data.read_without_prefetch(first, count);
       // A mispredicted branch would wait for every lookup before it, so they all come first.
       T results[kTile];
@@ -63,6 +65,7 @@ class SpreadMarked {
           {0, count}, Constant<1>(),
           [=](int64_t i) { prefetch_ahead(ids + i), prefetch_ahead(x + i); },
           [=, to = results](int64_t i) {
+            prefetch_row(out, ids[i + kAhead], 1);
             if (__builtin_expect(is_within(ids[i], 0, size), 1)) {
               to[i] = out[ids[i]];
             } else {
@@ -111,7 +114,7 @@ class SpreadMarked {
         std::fill_n(to, count, T(0));
         for (int64_t at = 0; at < count; at += 64) {
           for_each_bit(bits_.data()[(first + at) / 64], [&](int i) {
-            __builtin_prefetch(shares + ids[std::min(next + 32, listed.end - 1)]);
+            __builtin_prefetch(shares + ids[std::min(next + kAhead, listed.end - 1)]);
             to[at + i] = shares[ids[next++]];
           });
         }

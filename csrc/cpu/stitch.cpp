@@ -35,11 +35,6 @@ int64_t checked_largest(const std::vector<Ids>& parts, const RowsCall& call,
   return largest;
 }
 
-// A row's address, for prefetching: it may lie outside the tensor.
-const char* row_address(const char* data, int64_t row, int64_t stride) {
-  return reinterpret_cast<const char*>(reinterpret_cast<uintptr_t>(data) + row * stride);
-}
-
 // Moves one part's rows into the output.
 template <class Bytes>
 struct Into {

@@ -39,7 +39,7 @@ class Sweep {
     constexpr int64_t kBlockBytes = 16 << 10, kShortestStretch = 64;
     const int64_t count = parts.size();
     const int64_t block_rows = std::max(kBlockBytes / call.row_bytes(), kShortestStretch * count);
-    const int64_t tasks = std::min(size, threads_for(std::max(size, call.count) * call.width));
+    const int64_t tasks = std::min(size, tasks_for(std::max(size, call.count) * call.width));
     std::atomic<bool> held = true;
     parallel_tasks(tasks, [&](int64_t task) {
       const Range mine = piece(size, tasks, task);

@@ -55,3 +55,12 @@ def test_partition():
     check(
         tg.dynamic_partition, Sample(small_integers(rows, 48), Maker(torch.float32).ids(7, rows), 7)
     )
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float64], ids=str)
+def test_gathered_elements_fill_lines_of_any_length(dtype):
+    table = torch.arange(1, 101).to(dtype)
+    ids = Maker(dtype).ids(100, 4 * ELEMENTS // dtype.itemsize + 5, low=-1)
+    with num_threads(3):
+        gathered = torch.ops.tfgrad.segment_gather(table, ids)
+    assert torch.equal(gathered, (ids + 1).to(dtype))
