@@ -51,7 +51,7 @@ sanitize: sanitize-cpu sanitize-cuda
 sanitize-cpu: tools
 	cmake -S . -B build/sanitize -G Ninja -DTORCH_ROOT=$(TORCH_ROOT) -DTFGRAD_CUDA=0 -DTFGRAD_SANITIZE=address,undefined
 	cmake --build build/sanitize -t tfgrad -j $$(nproc)
-	TFGRAD_LIBRARY=$(CURDIR)/build/sanitize/libtfgrad.so ASAN_OPTIONS=detect_leaks=0 \
+	TFGRAD_LIBRARY=$(CURDIR)/build/sanitize/libtfgrad.so ASAN_OPTIONS=detect_leaks=0 KINETO_LOG_LEVEL=6 \
 	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
 	$(PARALLEL_PYTEST) --capture=sys -k "not portable-" tests/ops/test_values.py tests/ops/test_kernels.py \
 	  tests/ops/test_properties.py tests/kernels tests/bad_input
