@@ -30,8 +30,11 @@ TFGRAD_HD T zero_where_zero(T guard, T value) {
 template <class T>
 TFGRAD_HD T guarded_quotient(T guard, T a, T b) {
 #ifdef __CUDA_ARCH__
-  // A zero on either side would send the whole warp through the slow path of division.
+  // A zero on either side would send the whole warp through the slow path of division. Without the
+  // empty statements, the compiler sees that those quotients are unused, and puts the zeros back.
   if (guard == T(0)) a = b = T(1);
+  if constexpr (std::is_same_v<T, float>) asm("" : "+f"(a), "+f"(b));
+  if constexpr (std::is_same_v<T, double>) asm("" : "+d"(a), "+d"(b));
 #endif
   return zero_where_zero(guard, a / b);
 }
