@@ -49,13 +49,32 @@ struct Scatter {
 
   using Shared = BlockCache<Policy, V>;
 
+  // A thread combines the terms of its commonest slot in a register. Added one by one to a huge
+  // segment's sum, they would be rounded away.
+  struct Held {
+    int64_t slot;
+    V value;
+    int credit;  // How many terms of other slots it outlasts.
+
+    // Returns what is to go to the table now, which is nothing if its slot is negative.
+    TFGRAD_DEVICE Held offer(Held term) {
+      if (term.slot == slot) {
+        value = Policy::combine(value, term.value), credit += 8;
+        term.slot = -1;
+      } else if (credit-- == 0) {
+        const Held evicted = *this;
+        *this = term;
+        term = evicted;
+      }
+      return term;
+    }
+  };
+
   TFGRAD_DEVICE void operator()(Shared& cache) const {
     const Tile tile = tiling.tile();
     const Divisor by_columns(tile.columns);
     cache.clear(start);
-    // Terms for one slot in succession are combined in a register.
-    int64_t held_slot = -1;
-    V held = start;
+    Held held{-1, start, 0};
     for (int first = threadIdx.x; first < tile.items(); first += kInFlight * kThreads) {
       int64_t rows[kInFlight], columns[kInFlight], segments[kInFlight];
       TFGRAD_UNROLL
@@ -70,13 +89,11 @@ struct Scatter {
       TFGRAD_UNROLL
       for (int k = 0; k < kInFlight; ++k) {
         if (first + k * kThreads >= tile.items() || !is_below(segments[k], size)) continue;
-        const int64_t slot = segments[k] * tiling.columns + columns[k];
-        if (slot != held_slot && held_slot >= 0) cache.add(table, held_slot, held);
-        held = slot == held_slot ? Policy::combine(held, values[k]) : values[k];
-        held_slot = slot;
+        const Held term = held.offer({segments[k] * tiling.columns + columns[k], values[k], 0});
+        if (term.slot >= 0) cache.add(table, term.slot, term.value);
       }
     }
-    if (held_slot >= 0) cache.add(table, held_slot, held);
+    if (held.slot >= 0) cache.add(table, held.slot, held.value);
     cache.flush(table);
   }
 };

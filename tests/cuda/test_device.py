@@ -87,6 +87,14 @@ def test_runs_agree_bit_for_bit_on_a_full_device(name, count, width):
     assert_same_bits(run(name, sample, CUDA), run(name, sample, CPU))
 
 
+def test_atomics_do_not_round_away_the_terms_of_a_huge_segment():
+    count, size = 10**8, 6 * 10**6
+    ids = torch.randint(size, (count,), device="cuda")
+    ids.masked_fill_(torch.rand(count, device="cuda") < 0.5, 7)
+    sums = tg.unsorted_segment_sum(torch.ones(count, device="cuda"), ids, size)
+    assert sums[7].item() == pytest.approx((ids == 7).sum().item(), rel=1e-4)
+
+
 def runtime_calls(name, sample):
     """The names of the CUDA calls that both passes make, as the profiler sees them."""
     bound, inputs = sample.map(torch.Tensor.cuda).bind(getattr(tg, name))
