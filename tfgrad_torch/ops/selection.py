@@ -26,10 +26,14 @@ def _ranks_equal(a: Tensor, b: Tensor) -> Tensor:
     return (a == b) | (a.isnan() & b.isnan()) if a.is_floating_point() else a == b
 
 
+def _with_one_nan_and_one_zero(x: Tensor) -> Tensor:
+    """CUDA's `sort` and `topk` order long rows by their bits, which puts a NaN with a sign last."""
+    if x.is_cpu or not x.is_floating_point():
+        return x
+    return (x + 0.0).masked_fill_(x.isnan(), torch.nan)
+
+
 def _descending_order(x: Tensor) -> Tensor:
-    if x.is_floating_point() and not x.is_cpu:
-        # CUDA sorts NaNs by their bits, and puts those with a sign last.
-        x = x.masked_fill(x.isnan(), torch.nan)
     return x.argsort(dim=-1, descending=True, stable=True)
 
 
@@ -75,6 +79,7 @@ class TopKIndices(IndexOp):
     def _of_rows(rows: Tensor, k: int) -> Tensor:
         if k == 1:
             return rows.max(-1, keepdim=True).indices
+        rows = _with_one_nan_and_one_zero(rows)
         if 2 * k > rows.shape[-1]:
             return _descending_order(rows)[:, :k]
         if not is_readable(rows):
