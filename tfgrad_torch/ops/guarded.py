@@ -1,14 +1,16 @@
 """Pointwise ops that give 0 where their plain form would give NaN, and `nextafter`."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
-from .._binding import bind
+from .._binding import bind, is_first_order
 from .._convert import TensorLike, as_operands, as_tensor
 from .._dtypes import FLOATS, INEXACT, NUMBERS, for_true_division
 from .._portable import pointwise as portable
 from .._releases import DEFAULT, Rules
-from .pointwise import NativePointwise
+from .pointwise import Gradients, NativePointwise
 
 
 def _nonzero(x: Tensor) -> Tensor:
@@ -126,6 +128,14 @@ class Nextafter(NativePointwise):
     def dy(g: Tensor, x: Tensor, y: Tensor) -> Tensor:
         # 0·g, spelled so that Inductor cannot fold it to 0 and lose the NaN of 0·inf.
         return torch.where(g.isfinite(), g - g, torch.nan)
+
+    @classmethod
+    def pullback(cls, ctx: Any, saved: tuple[Tensor, Tensor], g: Tensor) -> Gradients:
+        need_x, need_y = ctx.needs_input_grad
+        # dx is g itself, which the kernel could only copy. A subclass may have symbolic sizes.
+        if need_x and type(g) is Tensor and is_first_order(g) and saved[0].shape == g.shape:
+            return g, cls.fused_backward(g, *saved, False, True)[1] if need_y else None
+        return super().pullback(ctx, saved, g)
 
 
 def div_no_nan(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
