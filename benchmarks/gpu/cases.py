@@ -3,12 +3,13 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import torch
 from torch import Tensor
 
 import tfgrad_torch as tg
+
+from ..nextafter import nextafter
 
 Function = Callable[..., Sequence[Tensor]]
 ROWS_IN_SEGMENT = 16
@@ -34,18 +35,6 @@ def positive(*shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
     return (0.75 + torch.rand(shape) / 2).to(dtype)
 
 
-class Nextafter(torch.autograd.Function):
-    """Older releases of PyTorch give `nextafter` no gradient."""
-
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, y: Tensor) -> Tensor:
-        return torch.nextafter(x, y)
-
-    @staticmethod
-    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, Tensor]:
-        return grads[0], 0 * grads[0]
-
-
 def guarded_division(guard: Tensor, x: Tensor, y: Tensor) -> Tensor:
     is_zero = guard == 0
     return torch.where(is_zero, 0, x / torch.where(is_zero, 1, y))
@@ -58,7 +47,7 @@ POINTWISE: dict[str, tuple[Callable[..., Tensor], int]] = {
     "xdivy": (lambda x, y: guarded_division(x, x, y), 0),
     "xlogy": (torch.xlogy, 0),
     "xlog1py": (torch.special.xlog1py, 0),
-    "nextafter": (lambda x, y: Nextafter.apply(x, y), 0),
+    "nextafter": (nextafter, 0),
 }
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..nextafter import nextafter
 from .cases import Array, Case, Inputs
 
 # (data, ids, size) to a tensor or a list of them.
@@ -39,7 +40,7 @@ _POINTWISE: dict[str, Callable[..., Tensor]] = {
     "xdivy": lambda x, y: torch.where(x == 0, 0, x / y),
     "xlogy": torch.xlogy,
     "xlog1py": torch.special.xlog1py,
-    "nextafter": torch.nextafter,
+    "nextafter": nextafter,
     "reciprocal_no_nan": lambda x: torch.where(x == 0, 0, x.reciprocal()),
     "chain": lambda x, y: _chain(
         x, y, _POINTWISE["div_no_nan"], torch.xlogy, _POINTWISE["mul_no_nan"]
