@@ -23,6 +23,11 @@ namespace tfgrad::functors {
 
 template <class T>
 TFGRAD_HD T zero_where_zero(T guard, T value) {
+#ifndef __CUDA_ARCH__
+  // GCC merges several choices on one guard into branches, and may then not vectorise the loop.
+  if constexpr (std::is_same_v<T, float>)
+    return bit_cast<T>(bit_cast<uint32_t>(value) & -static_cast<uint32_t>(guard != 0));
+#endif
   return guard == T(0) ? T(0) : value;
 }
 
