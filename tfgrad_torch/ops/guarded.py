@@ -134,7 +134,9 @@ class Nextafter(NativePointwise):
         need_x, need_y = ctx.needs_input_grad
         # dx is g itself, which the kernel could only copy. A subclass may have symbolic sizes.
         if need_x and type(g) is Tensor and is_first_order(g) and saved[0].shape == g.shape:
-            return g, cls.fused_backward(g, *saved, False, True)[1] if need_y else None
+            # dy needs only the operands' shapes, so g stands in for them and spares their reading.
+            y = g if saved[1].shape == g.shape else saved[1]
+            return g, cls.fused_backward(g, g, y, False, True)[1] if need_y else None
         return super().pullback(ctx, saved, g)
 
 
