@@ -53,12 +53,14 @@ def test_python_values_alone():
 
 @pytest.mark.parametrize("y_shape", [(), (2,)])
 @pytest.mark.parametrize("y_dtype", FLOATS + COMPLEX, ids=str)
-@pytest.mark.parametrize("x_dtype", FLOATS[1:] + COMPLEX, ids=str)
+@pytest.mark.parametrize("x_dtype", FLOATS + COMPLEX, ids=str)
 def test_mixed_dtypes_promote_as_in_pytorch(x_dtype, y_dtype, y_shape):
     x = torch.ones(2, dtype=x_dtype, requires_grad=True)
     y = torch.ones(y_shape, dtype=y_dtype, requires_grad=True)
     out = tg.mul_no_nan(x, y)
-    assert out.dtype == (x * y).dtype
+    # PyTorch picks a complex dtype of 16-bit parts here, or not, by release. TensorFlow has none.
+    would_be_half_complex = x_dtype.itemsize == 2 and y_dtype.is_complex and y_shape == ()
+    assert out.dtype == (torch.complex64 if would_be_half_complex else (x * y).dtype)
     assert [g.dtype for g in torch.autograd.grad(out, (x, y), out)] == [x_dtype, y_dtype]
 
 
