@@ -1,18 +1,20 @@
 # Every target does its own set-up in .venv. See docs/development.md.
 SYSTEM_PYTHON ?= python3
 TORCH_VERSION := 2.13.0
+OTHER_TORCHES := 2.11.0 2.16.0
 TF_VERSIONS := 2.21.0 2.22.0
 
 VENV := $(CURDIR)/.venv
 PYTHON := $(VENV)/bin/python
 PIP := $(PYTHON) -m pip install --quiet
-PYTEST := $(PYTHON) -m pytest -q
+PYTEST := $(PYTHON) -m pytest -q $(PYTEST_OPTIONS)
 TORCH_ROOT = $(shell $(PYTHON) -c "import importlib.util as u; print(u.find_spec('torch').submodule_search_locations[0])")
 export PATH := $(VENV)/bin:$(PATH)
 # Test workers share the cores, so idle threads must not spin.
 PARALLEL_PYTEST := OMP_WAIT_POLICY=passive $(PYTEST) -n auto --maxprocesses 8
+CORE_TESTS := tests --ignore tests/parity --ignore tests/install
 
-.PHONY: demo test lint format test-core test-parity test-install sanitize sanitize-cpu bench install tools clean
+.PHONY: demo test sweep test-torch lint api format test-core test-parity test-install sanitize sanitize-cpu bench install tools clean
 .DEFAULT_GOAL := demo
 .NOTPARALLEL:
 
@@ -21,11 +23,24 @@ demo: install
 
 test: lint test-core test-parity test-cuda
 
+# Every case of the tests that `make test` samples.
+sweep:
+	$(MAKE) test PYTEST_OPTIONS=--sweep
+
+# The core tests on the oldest and the newest torch, with the one library. Each takes 5 GB.
+test-torch: tools $(OTHER_TORCHES:%=$(VENV)/torch/%/.installed)
+	set -e; for version in $(OTHER_TORCHES); do \
+	  PYTHONPATH=$(CURDIR) $(subst $(PYTHON),$(VENV)/torch/$$version/bin/python,$(PARALLEL_PYTEST)) $(CORE_TESTS); \
+	done
+
 lint: tools
 	ruff check .
 	ruff format --check .
 	mypy
 	find csrc tests -name '*.h' -o -name '*.cpp' -o -name '*.cu' -o -name '*.cuh' | xargs clang-format --dry-run --Werror
+
+api: tools
+	$(PYTHON) -m tools
 
 format: tools
 	ruff format .
@@ -34,7 +49,7 @@ format: tools
 
 # With no TensorFlow in sight, as for a user.
 test-core: tools
-	$(PARALLEL_PYTEST) tests --ignore tests/parity --ignore tests/install
+	$(PARALLEL_PYTEST) $(CORE_TESTS)
 
 test-parity: tools $(TF_VERSIONS:%=$(VENV)/tensorflow/%/.installed)
 	set -e; for version in $(TF_VERSIONS); do \
@@ -75,6 +90,11 @@ tools: install $(VENV)/.tools
 
 $(VENV)/.tools: pyproject.toml | install
 	TFGRAD_CUDA=0 TFGRAD_BUILD_DIR=build/dev $(PIP) --no-build-isolation --editable '.[test,lint,plot]'
+	touch $@
+
+$(VENV)/torch/%/.installed: | $(VENV)/.torch
+	$(SYSTEM_PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet torch==$* numpy pytest pytest-xdist expecttest hypothesis matplotlib
 	touch $@
 
 # Each release in a folder of its own, since two cannot share site-packages.

@@ -18,7 +18,8 @@ emulated = TFGRAD_EMULATED_LIBRARY=$(CUDA_BUILD)/$1/libtfgrad_emulated.so
 # Python is not built with a sanitizer, so its run time goes first, and C++'s for the exceptions.
 preloading = LD_PRELOAD="$$($(CXX) -print-file-name=$1) $$($(CXX) -print-file-name=libstdc++.so)"
 
-test-cuda: test-nvcc test-emulated rehearse-gpu
+test-cuda: test-nvcc test-emulated
+	@echo "GPU tests and compute-sanitizer: not run. They need a GPU and \`make gpu\`."
 ifeq ($(NVCC),)
 	@echo "nvcc was not found, so the CUDA kernels ran under emulation but were NOT compiled for a GPU."
 endif
@@ -38,9 +39,9 @@ test-emulated: tools
 	$(call emulated,emulated) MALLOC_PERTURB_=165 $(CUDA_PYTEST) -k "emulated or cuda" tests/cuda \
 	  tests/ops/test_values.py tests/ops/test_kernels.py tests/ops/test_modes.py tests/kernels
 
-# tests/cuda/rehearsal has a stand-in for compute-sanitizer, and hides what a GPU machine may lack.
+# tests/cuda/rehearsal hides what a GPU machine may lack.
 rehearse-gpu: test-nvcc test-emulated
-	$(call emulated,emulated) $(CHECKED_ARCHITECTURES) PATH="$(CURDIR)/tests/cuda/rehearsal:$$PATH" \
+	$(call emulated,emulated) $(CHECKED_ARCHITECTURES) \
 	PYTHONPATH=tests/cuda/rehearsal $(PYTHON) -m benchmarks.gpu --rehearse --logs $(CUDA_BUILD)/rehearsal \
 	  $(if $(NVCC),--build $(CUDA_BUILD)/nvcc,--build tfgrad_torch --stages test sanitize bench)
 

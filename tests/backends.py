@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from tfgrad_torch._binding import NAMESPACE, PORTABLE_KERNELS
+from tfgrad_torch._core.binding import NAMESPACE, PORTABLE_KERNELS
 
 from .cuda import emulator
 

@@ -1,5 +1,7 @@
+import collections
 import os
 import tempfile
+import zlib
 
 import pytest
 
@@ -8,6 +10,30 @@ _inductor_cache = tempfile.TemporaryDirectory()
 os.environ["TORCHINDUCTOR_CACHE_DIR"] = _inductor_cache.name
 
 from .backends import BACKENDS, NATIVE_BACKENDS  # noqa: E402
+
+
+def pytest_addoption(parser):
+    parser.addoption("--sweep", action="store_true", help="run every case of the sampled tests")
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    """Keeps at most `count` cases of a test marked `sampled(count)`, spread evenly over the ops."""
+    if config.getoption("--sweep"):
+        return
+    tests, turns = collections.defaultdict(list), collections.Counter()
+    for item in sorted(items, key=lambda item: zlib.crc32(item.nodeid.encode())):
+        if marker := item.get_closest_marker("sampled"):
+            op = item.function, str(item.callspec.params.get("op"))
+            turns[op] += 1
+            tests[item.function, marker.args[0]].append((turns[op], item))
+    dropped = {
+        item
+        for (_, count), cases in tests.items()
+        for _, item in sorted(cases, key=lambda case: case[0])[count:]
+    }
+    config.hook.pytest_deselected(items=list(dropped))
+    items[:] = [item for item in items if item not in dropped]
 
 
 def pytest_unconfigure():

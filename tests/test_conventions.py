@@ -81,6 +81,7 @@ def test_any_array_is_taken_and_left_alone():
     array = np.arange(4, dtype=">f8")[::-1]
     array.flags.writeable = False
     assert_same_bits(tg.mul_no_nan(array, np.float32(2)), torch.tensor([6.0, 4, 2, 0]).double())
+    assert_same_bits(tg.stop_gradient(array), torch.tensor([3.0, 2, 1, 0]).double())
 
 
 def test_a_list_of_tensors_stays_in_the_graph():
@@ -161,3 +162,42 @@ def test_vmap_over_indices(op):
         torch.testing.assert_close(torch.vmap(function)(data, ids), expected)
         expected = torch.stack([function(data[0], index) for index in ids])
         torch.testing.assert_close(torch.vmap(function, (None, 1))(data[0], ids.t()), expected)
+
+
+@pytest.mark.parametrize("array", [np.array([1.0]), np.array([1]), np.float64(1), [np.float64(1)]])
+def test_an_array_takes_the_dtype_of_a_tensor(array):
+    one, row = torch.ones(1), np.reshape(array, 1)
+    results = [
+        *(f(one, array) for f in (tg.maximum, tg.div_no_nan, tg.pow, tg.squared_difference)),
+        *(f(array, one) for f in (tg.maximum, tg.xlogy, tg.floormod, tg.nextafter)),
+        tg.tensor_scatter_nd_add(one, [[0]], row),
+        tg.tensor_scatter_nd_update(row, [[0]], one),
+        tg.dynamic_stitch([[0], [1]], [row, one]),
+    ]
+    assert {result.dtype for result in results} == {torch.float32}
+
+
+def test_python_complex_numbers_are_complex128():
+    assert tg.sqrt(1j).dtype == tg.sqrt([1, 1j]).dtype == tg.xdivy(1, 1j).dtype == torch.complex128
+
+
+@pytest.mark.parametrize("ragged", [[[], [2.0, 3.0]], [[], 1.0], [[[], []], [[]]], [[1.0], []]])
+def test_ragged_lists_are_refused(ragged):
+    with pytest.raises(
+        ValueError, match=r"^reduce_sum: input_tensor is .* cannot be made a tensor"
+    ):
+        tg.reduce_sum(ragged)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.dtype(">f8"), "float64", "double"], ids=repr)
+def test_a_dtype_may_be_numpys_or_a_name(dtype):
+    assert tg.one_hot([0], 2, dtype=dtype).dtype == torch.float64
+    assert tg.top_k([1.0], index_type=np.int64).indices.dtype == torch.int64
+
+
+def test_other_spellings_that_tensorflow_takes():
+    x = torch.arange(6.0).view(2, 3)
+    assert tg.gather(x, np.int16([1])).tolist() == [[3, 4, 5]]
+    assert tg.unsorted_segment_sum(x, torch.tensor([0, 0]).short(), 1).tolist() == [[3, 5, 7]]
+    assert tg.gather(x, [1], axis=1, batch_dims=None).tolist() == [[1], [4]]
+    assert tg.reduce_sum(x, np.array([[0], [1]])) == tg.reduce_sum(x, [[0, 1]]) == 15

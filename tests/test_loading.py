@@ -7,24 +7,24 @@ import pytest
 import torch
 
 import tfgrad_torch as tg
-from tfgrad_torch import _library
+from tfgrad_torch._core import binding, library, torch_internals
 
 
 def test_a_missing_library(tmp_path):
     with pytest.raises(ImportError, match=r"library is missing: .*gone\.so\. .*pip install -e \."):
-        _library.load(tmp_path / "gone.so")
+        library.load(tmp_path / "gone.so")
 
 
 def test_a_broken_library(tmp_path):
     (tmp_path / "broken.so").write_text("not a library")
     with pytest.raises(ImportError, match=r"broken\.so does not load: .*Rebuild it"):
-        _library.load(tmp_path / "broken.so")
+        library.load(tmp_path / "broken.so")
 
 
 def test_an_old_torch(monkeypatch):
     monkeypatch.setattr(torch, "__version__", "2.9.1+cpu")
     with pytest.raises(ImportError, match=r"needs torch 2\.11 or later, but found 2\.9\.1"):
-        _library.load()
+        library.load()
 
 
 def test_show_config_says_which_kernel_serves_what(capsys):
@@ -51,3 +51,13 @@ torch.export.load(sys.argv[1]).module()(y).backward()
 assert y.grad.tolist() == [-0.125, 0, -0.125]
 """
     subprocess.run([sys.executable, "-c", script, tmp_path / "saved.pt2"], check=True)
+
+
+def test_the_plain_apply_serves_where_the_quick_one_cannot_be_built(monkeypatch):
+    def unbuildable(*args):
+        raise AttributeError("_backward_cls")
+
+    monkeypatch.setattr(torch_internals, "quick_apply", unbuildable)
+    y = torch.tensor([2.0, 0.0], requires_grad=True)
+    out = binding._quickest_apply(tg.functions.DivNoNan)(torch.ones(2), y)
+    assert torch.autograd.grad(out.sum(), y)[0].tolist() == [-0.25, 0]

@@ -10,21 +10,22 @@
 Prefer the functions in `tfgrad_torch`, which `torch.compile` and `torch.export` can also trace.
 """
 
-from .ops.guarded import DivNoNan, MulNoNan, Nextafter, Xdivy, Xlog1py, Xlogy
-from .ops.partition import DynamicPartition
-from .ops.segment_frame import SegmentSum, UnsortedSegmentSum
-from .ops.segment_rules import (
+from ._kernels.segment import UnsortedSegmentSum
+from .ops.array.partition import DynamicPartition
+from .ops.array.stitch import DynamicStitch
+from .ops.math.guarded import DivNoNan, MulNoNan, Nextafter, Xdivy, Xlog1py, Xlogy
+from .ops.segment import (
     SegmentMax,
     SegmentMean,
     SegmentMin,
     SegmentProd,
+    SegmentSum,
     UnsortedSegmentMax,
     UnsortedSegmentMean,
     UnsortedSegmentMin,
     UnsortedSegmentProd,
     UnsortedSegmentSqrtN,
 )
-from .ops.stitch import DynamicStitch
 
 __all__ = [
     "DivNoNan",

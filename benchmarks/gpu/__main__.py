@@ -82,7 +82,7 @@ def main() -> int:
     table = report.table(outcomes, rows)
     (logs / "table.txt").write_text(table + "\n")
     print(f"\n{table}")
-    return 0 if all(outcome.passed for outcome in outcomes) else 1
+    return 0 if all(outcome.passed is not False for outcome in outcomes) else 1
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from pathlib import Path
 import torch
 import torch._functorch.config
 
-from tfgrad_torch import _library
+from tfgrad_torch._core import library
 
 from .cases import Case, Function, every_case
 from .report import Row, Times
@@ -76,13 +76,13 @@ def copy_of(moved_bytes: int, device: str) -> Call:
 
 
 def describe_machine(device: str) -> str:
-    architectures = _library.build_fact("cuda_architectures")
+    architectures = library.build_fact("cuda_architectures")
     if device == "cpu":
         return "a rehearsal on the CPU: the figures mean nothing"
     if not torch.cuda.is_available():
         sys.exit(f"torch {torch.__version__} sees no GPU")
     if architectures is None:
-        sys.exit(f"{_library.LIBRARY_PATH} has no CUDA kernels")
+        sys.exit(f"{library.LIBRARY_PATH} has no CUDA kernels")
     return f"{torch.cuda.get_device_name()}, torch {torch.__version__}, built for {architectures}"
 
 

@@ -45,7 +45,8 @@ class Row:
 
 
 def table(outcomes: Sequence[Outcome], rows: Sequence[Row]) -> str:
-    lines = [f"{o.name:11}{'ok' if o.passed else 'FAILED':8}{o.summary}" for o in outcomes]
+    verdicts = {True: "ok", False: "FAILED", None: "not run"}
+    lines = [f"{o.name:11}{verdicts[o.passed]:8}{o.summary}" for o in outcomes]
     if rows:
         heads = [f"{label:>8}  copy    eager  compile " for label in ("fwd µs", "bwd µs")]
         lines.append(f"\n{'speed beside each; * is a miss':34}{''.join(heads)}")

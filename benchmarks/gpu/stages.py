@@ -31,7 +31,8 @@ PYTEST_SETTINGS = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "OMP_NUM_THREADS": "1"
 @dataclass
 class Outcome:
     name: str
-    passed: bool
+    # None for a stage that was not run.
+    passed: bool | None
     summary: str
 
 
@@ -71,6 +72,8 @@ class Runner:
         return self.run(name, command, seconds, PYTEST_SETTINGS)
 
     def sanitize(self, tool: str, seconds: float) -> Outcome:
+        if self.rehearses:
+            return Outcome(tool, None, "it needs a GPU")
         sanitizer = find_tool("compute-sanitizer")
         if sanitizer is None:
             return Outcome(tool, False, "compute-sanitizer was not found")

@@ -190,8 +190,7 @@ RowsCall check_partition(const Tensor& data, const Tensor& partitions, int64_t n
   check_dtype(op, "data", data, kAnyDType);
   check_size(op, "num_partitions", num_partitions, 1);
   if (num_partitions > kMostPartitions) {
-    fail<RuntimeError>(op, "num_partitions is ", num_partitions,
-                       ", which makes the output too large to allocate");
+    fail_too_large(op, "num_partitions is", num_partitions, data);
   }
   return rows_call(op, data, device, row_shape(op, "data", data, "partitions", partitions),
                    partitions.numel());

@@ -1,13 +1,13 @@
 #include "core/checks.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 
 #include "core/dispatch.h"
 
 namespace tfgrad {
 namespace {
+
+int64_t host_memory = int64_t{1} << 36;  // Until `tfgrad_set_host_memory` tells.
 
 struct DType {
   ScalarType type;
@@ -90,15 +90,19 @@ Sizes row_shape(const char* op, Name data_name, const Tensor& data, Name ids_nam
   return drop_front(sizes, prefix.size());
 }
 
+void fail_too_large(const char* op, const char* cause, int64_t value, const Tensor& beside) {
+  fail<OutOfMemoryError>(op, cause, ' ', value, ", which makes the output too large to allocate (",
+                         out_of_memory_words(beside), ')');
+}
+
 void check_allocation(const char* op, const char* cause, int64_t value, int64_t rows,
                       Sizes row_shape, const Tensor& like, const Tensor& beside) {
   // The system may promise more than it has, and kill the process once the output is filled in.
   // A GPU's allocator refuses by itself; no GPU holds a terabyte.
-  static const int64_t host_memory = int64_t{sysconf(_SC_PAGE_SIZE)} * sysconf(_SC_PHYS_PAGES);
   const int64_t memory = beside.is_cpu() ? host_memory : int64_t{1} << 40;
   const int64_t width = std::max<int64_t>(product(row_shape), 1);
   if (product({rows, width, static_cast<int64_t>(like.element_size())}) > memory) {
-    fail<RuntimeError>(op, cause, ' ', value, ", which makes the output too large to allocate");
+    fail_too_large(op, cause, value, beside);
   }
 }
 
@@ -133,3 +137,7 @@ CommonDevice& CommonDevice::add(Name name, const Tensor& tensor) {
 }
 
 }  // namespace tfgrad
+
+extern "C" __attribute__((visibility("default"))) void tfgrad_set_host_memory(int64_t bytes) {
+  tfgrad::host_memory = bytes;
+}

@@ -14,12 +14,16 @@ namespace tfgrad {
 // Named for what Python sees.
 using ValueError = std::invalid_argument;
 using IndexError = std::out_of_range;
-using RuntimeError = std::runtime_error;
+// Some releases of PyTorch lose the type, so the binding tells these two by their words.
+struct RuntimeError : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+using OutOfMemoryError = std::runtime_error;
 
 template <class Error, class... Parts>
 [[noreturn]] __attribute__((noinline, cold)) void fail(const char* op, const Parts&... parts) {
   std::ostringstream message;
-  message << op << ": ";
+  message << op << (std::is_same_v<Error, RuntimeError> ? ": kernel failure: " : ": ");
   (message << ... << parts);
   throw Error(message.str());
 }
@@ -43,6 +47,9 @@ void check_size(const char* op, const char* argument, int64_t size, int64_t mini
 // What is left of the data's shape after that of the ids, which must be its prefix.
 Sizes row_shape(const char* op, Name data_name, const Tensor& data, Name ids_name,
                 const Tensor& ids);
+
+[[noreturn]] void fail_too_large(const char* op, const char* cause, int64_t value,
+                                 const Tensor& beside);
 
 // Refuses an output that is larger than the device could hold. `cause` and `value` say where the
 // row count came from, as in "size is" 12.

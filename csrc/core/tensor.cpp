@@ -26,7 +26,26 @@ Tensor with_huge_pages(Tensor tensor) {
   return tensor;
 }
 
+// The stable ABI swallows the allocator's own error.
+[[noreturn]] void fail_allocation(Sizes sizes, const Tensor& beside) {
+  throw std::runtime_error(std::string("tfgrad_torch: ") + out_of_memory_words(beside) +
+                           " (for a tensor of " + std::to_string(product(sizes)) + " elements)");
+}
+
+template <class Make>
+Tensor allocated(const Tensor& model, const Make& make) {
+  try {
+    return with_huge_pages(make(model));
+  } catch (const std::runtime_error&) {
+    fail_allocation(model.sizes(), model);
+  }
+}
+
 }  // namespace
+
+const char* out_of_memory_words(const Tensor& beside) {
+  return beside.is_cpu() ? "DefaultCPUAllocator: can't allocate memory" : "CUDA out of memory.";
+}
 
 int64_t product(Sizes sizes) {
   if (std::find(sizes.begin(), sizes.end(), 0) != sizes.end()) return 0;
@@ -57,15 +76,19 @@ Tensor empty(Sizes sizes, ScalarType dtype, const Tensor& beside) {
   AtenTensorHandle handle;
   if (aoti_torch_empty_strided(sizes.size(), sizes.data(), strides.data(), dtype_code, device_type,
                                beside.get_device_index(), &handle) != 0) {
-    throw std::runtime_error("tfgrad_torch: out of memory for a tensor of " +
-                             std::to_string(product(sizes)) + " elements");
+    fail_allocation(sizes, beside);
   }
   return with_huge_pages(Tensor(handle));
 }
 
 Tensor empty_like(const Tensor& model, const Tensor& beside) {
   if (model.is_contiguous()) return empty(model.sizes(), model.scalar_type(), beside);
-  return with_huge_pages(torch::stable::empty_like(model));
+  return allocated(model, [](const Tensor& t) { return torch::stable::empty_like(t); });
+}
+
+Tensor packed(const Tensor& tensor) {
+  if (tensor.is_contiguous()) return tensor;
+  return allocated(tensor, [](const Tensor& t) { return torch::stable::contiguous(t); });
 }
 
 }  // namespace tfgrad

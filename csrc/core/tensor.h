@@ -42,9 +42,10 @@ Tensor empty(Sizes sizes, ScalarType dtype, const Tensor& beside);
 // A dense tensor with its dimensions in the memory order of `model`, on the device of `beside`.
 Tensor empty_like(const Tensor& model, const Tensor& beside);
 
-inline Tensor packed(const Tensor& tensor) {
-  return tensor.is_contiguous() ? tensor : torch::stable::contiguous(tensor);
-}
+Tensor packed(const Tensor& tensor);
+
+// What PyTorch says when that device runs out, which batch-size finders look for.
+const char* out_of_memory_words(const Tensor& beside);
 
 // Uninitialised working memory from PyTorch's allocator, on the device of `beside`.
 template <class T>

@@ -167,7 +167,7 @@ TypeError: gradients: ys[1] must be a tensor, an array or a number, got None
 TypeError: gradients: ys[0] is torch.complex128, which has no default upstream gradient. Pass grad_ys, or differentiate a real loss.
 ValueError: gradients: grad_ys has 2 entries for 1 tensors to differentiate. Give one for each; None stands for ones.
 ValueError: gradients: grad_ys[0] has shape (3,), but it seeds a torch.float64 tensor of shape (2,). Give it that shape, or pass a scalar.
-TypeError: gradients: grad_ys[0] is torch.complex64, but it seeds a torch.float64 tensor of shape (2,). Make it real.
+TypeError: gradients: grad_ys[0] is torch.complex128, but it seeds a torch.float64 tensor of shape (2,). Make it real.
 ValueError: gradients: grad_ys[0] is on meta, but it seeds a tensor on cpu. Move it there.
 TypeError: gradients: stop_gradients[0] must be a tensor, got 'y' (str). Pass the very tensors that the computation used.
 ValueError: gradients: unconnected_gradients must be 'none', 'zero' or a member of UnconnectedGradients, got 'zeros'

@@ -47,7 +47,7 @@ def test_unconnected_jacobians_are_zero_filled():
     zeros = torch.zeros(2, 1, 2, 3, dtype=torch.int32)
     torch.testing.assert_close(tape.jacobian(y, idle, "zero"), zeros)
     torch.testing.assert_close(tape.batch_jacobian(y, idle, "zero"), zeros[:, :, 0])
-    assert tape.batch_jacobian(y, idle) is None
+    torch.testing.assert_close(tape.batch_jacobian(y, idle), zeros[:, :, 0])
 
 
 def test_scalar_empty_and_identical_targets():

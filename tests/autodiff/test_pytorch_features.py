@@ -1,5 +1,7 @@
 """The policies beside autocast, checkpointing, the compiler and torch.func."""
 
+import functools
+
 import pytest
 import torch
 from torch.utils.checkpoint import checkpoint
@@ -97,3 +99,30 @@ def test_compiled_code_is_traced_without_running_its_kernels():
     for pred, expected in [(True, 6), (False, 0), (True, 6)]:
         assert plain(tg.gradients(tg.cond(pred, lambda: square(w), lambda: 1.0), w)) == [expected]
     assert len(runs) == 2
+
+
+@pytest.mark.parametrize(
+    "inner", [lambda a: 2 * a, lambda a: (2 * a).view(1), lambda a: a.view(1)], ids=range(3)
+)
+@pytest.mark.parametrize("is_stopped", [False, True])
+def test_the_inside_of_a_compiled_region_is_refused(inner, is_stopped):
+    def step(a, split):
+        h = inner(a)
+        if split:
+            torch._dynamo.graph_break()
+        y = a + h
+        return tg.gradients(y, [a], stop_gradients=[h]) if is_stopped else tg.gradients(y, [h])
+
+    torch.compiler.reset()
+    compiled = torch.compile(step, backend="aot_eager")
+    with pytest.raises(RuntimeError, match=r"inside a torch\.compile region.*graph_break"):
+        compiled(leaf([1.0]), split=False)
+    assert plain(compiled(leaf([1.0]), split=True)) == [[1]]
+
+
+def test_a_cache_filled_in_skipped_code_names_cond():
+    table, x = functools.cache(lambda: torch.arange(2.0)), leaf([1.0, 2.0])
+    tg.cond(True, lambda: x, lambda: x * table())
+    for use in (lambda: x * table(), table().sum):
+        with pytest.raises(RuntimeError, match="made while cond or while_loop traced"):
+            use()

@@ -210,7 +210,7 @@ def test_a_lazy_module_is_not_initialised():
 def test_an_escaped_tensor_fails_when_used():
     w, escaped = leaf(2.0), []
     skip(lambda: escaped.append(2 * w) or w)
-    with pytest.raises(AssertionError, match="FakeTensor"):
+    with pytest.raises(RuntimeError, match="made while cond or while_loop traced"):
         escaped[0] + w
 
 

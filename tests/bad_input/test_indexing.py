@@ -96,19 +96,19 @@ def test_types():
         lambda: tg.scatter_nd([[0]], [1.0], [2.0]),
         lambda: tg.tensor_scatter_nd_update(X.int(), [[0, 0]], [0.5]),
         lambda: tg.one_hot(X, 2),
-        lambda: tg.one_hot([0], 2, dtype="float32"),
+        lambda: tg.one_hot([0], 2, dtype="string"),
         lambda: tg.one_hot([0], 2, 0.5, dtype=torch.int32),
         lambda: tg.one_hot([0], 2, X[0, 0], dtype=torch.float64),
     )
     assert_expected_inline(
         actual,
         """\
-TypeError: gather: indices has dtype float32, but must be one of int32, int64
-TypeError: gather_nd: indices has dtype bool, but must be one of int32, int64
+TypeError: gather: indices has dtype float32, but must be one of int16, int32, int64
+TypeError: gather_nd: indices has dtype bool, but must be one of int16, int32, int64
 TypeError: scatter_nd: shape[0] must be an integer, but is 2.0
 TypeError: tensor_scatter_nd_update: updates is [0.5], which does not fit the other operand's dtype, int32
-TypeError: one_hot: indices has dtype float32, but must be one of uint8, int8, int32, int64
-TypeError: one_hot: dtype is 'float32', but must be a number or bool dtype of PyTorch
+TypeError: one_hot: indices has dtype float32, but must be one of uint8, int8, int16, int32, int64
+TypeError: one_hot: dtype is 'string', but must be one of float16, bfloat16, float32, float64, complex64, complex128, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool
 TypeError: one_hot: on_value is 0.5, which does not fit the other operand's dtype, int32
 TypeError: one_hot: on_value has dtype float32, but must be one of float64""",
     )
@@ -123,7 +123,7 @@ def test_outputs_too_large_to_allocate():
     assert_expected_inline(
         actual,
         """\
-RuntimeError: scatter_nd: shape is [1125899906842624], which makes the output too large to allocate
-RuntimeError: scatter_nd: shape is [1099511627776, 1099511627776], which makes the output too large to allocate
-RuntimeError: one_hot: depth is 1125899906842624, which makes the output too large to allocate""",
+OutOfMemoryError: scatter_nd: shape is [1125899906842624], which makes the output too large to allocate (DefaultCPUAllocator: can't allocate memory)
+OutOfMemoryError: scatter_nd: shape is [1099511627776, 1099511627776], which makes the output too large to allocate (DefaultCPUAllocator: can't allocate memory)
+OutOfMemoryError: one_hot: depth is 1125899906842624, which makes the output too large to allocate (DefaultCPUAllocator: can't allocate memory)""",
     )

@@ -146,11 +146,11 @@ def test_wrong_types():
     assert_expected_inline(
         actual,
         """\
-TypeError: segment_prod: segment_ids has dtype float32, but must be one of int32, int64
-TypeError: dynamic_stitch: indices[0] has dtype float32, but must be one of int32, int64
+TypeError: segment_prod: segment_ids has dtype float32, but must be one of int16, int32, int64
+TypeError: dynamic_stitch: indices[0] has dtype float32, but must be one of int16, int32, int64
 TypeError: dynamic_stitch: indices must be a list of tensors, but is None
 TypeError: dynamic_stitch: data[1] has dtype int64, but must be one of float32
-TypeError: dynamic_partition: partitions has dtype bool, but must be one of int32, int64
+TypeError: dynamic_partition: partitions has dtype bool, but must be one of int16, int32, int64
 TypeError: unsorted_segment_sum: num_segments must be an integer, but is 2.0
 TypeError: unsorted_segment_sum: num_segments must be an integer, but is None
 TypeError: unsorted_segment_sqrt_n: data has dtype int32, but must be one of float16, bfloat16, float32, float64
@@ -182,14 +182,14 @@ def test_outputs_too_large_to_allocate():
     assert_expected_inline(
         actual,
         """\
-RuntimeError: dynamic_stitch: indices holds 1099511627776, which makes the output too large to allocate
-RuntimeError: dynamic_stitch: indices holds 9223372036854775807, which makes the output too large to allocate
-RuntimeError: dynamic_stitch: size is 4611686018427387904, which makes the output too large to allocate
-RuntimeError: segment_prod: segment_ids holds 1099511627776, which makes the output too large to allocate
-RuntimeError: segment_sum: segment_ids holds 9223372036854775807, which makes the output too large to allocate
-RuntimeError: unsorted_segment_sum: num_segments is 1099511627776, which makes the output too large to allocate
+OutOfMemoryError: dynamic_stitch: indices holds 1099511627776, which makes the output too large to allocate (DefaultCPUAllocator: can't allocate memory)
+OutOfMemoryError: dynamic_stitch: indices holds 9223372036854775807, which makes the output too large to allocate (DefaultCPUAllocator: can't allocate memory)
+OutOfMemoryError: dynamic_stitch: size is 4611686018427387904, which makes the output too large to allocate (DefaultCPUAllocator: can't allocate memory)
+OutOfMemoryError: segment_prod: segment_ids holds 1099511627776, which makes the output too large to allocate (DefaultCPUAllocator: can't allocate memory)
+OutOfMemoryError: segment_sum: segment_ids holds 9223372036854775807, which makes the output too large to allocate (DefaultCPUAllocator: can't allocate memory)
+OutOfMemoryError: unsorted_segment_sum: num_segments is 1099511627776, which makes the output too large to allocate (DefaultCPUAllocator: can't allocate memory)
 RuntimeError: unsorted_segment_sum: num_segments is 1180591620717411303424, which is too large to allocate
-RuntimeError: dynamic_partition: num_partitions is 1099511627776, which makes the output too large to allocate""",
+OutOfMemoryError: dynamic_partition: num_partitions is 1099511627776, which makes the output too large to allocate (DefaultCPUAllocator: can't allocate memory)""",
     )
 
 

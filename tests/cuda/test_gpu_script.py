@@ -1,4 +1,4 @@
-"""The verdicts of benchmarks/gpu. `make test-cuda` also rehearses a whole run of it."""
+"""The verdicts of benchmarks/gpu. `make rehearse-gpu` goes through a whole run of it."""
 
 import sys
 
@@ -27,6 +27,11 @@ def test_a_missing_tool_is_a_failure(tmp_path, monkeypatch):
     runner = stages.Runner(tmp_path, tmp_path / "libtfgrad.so", rehearses=False)
     assert runner.sanitize("memcheck", 1).summary == "compute-sanitizer was not found"
     assert runner.build(tmp_path, 1) == stages.Outcome("build", False, "cmake was not found")
+
+
+def test_a_rehearsal_does_not_claim_to_have_sanitized(tmp_path):
+    outcome = stages.Runner(tmp_path, tmp_path / "libtfgrad.so", True).sanitize("memcheck", 1)
+    assert " ".join(report.table([outcome], []).split()).startswith("memcheck not run")
 
 
 def test_the_table_marks_each_missed_target():

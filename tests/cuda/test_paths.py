@@ -9,7 +9,7 @@ import tfgrad_torch as tg
 from tests.backends import PORTABLE
 from tests.op_table import Sample
 from tests.running import assert_same_bits, scrambled
-from tfgrad_torch._portable.segment import scanned_product
+from tfgrad_torch._kernels.segment_values import scanned_product
 
 from .helpers import (
     SORTED,

@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch.utils._pytree import tree_leaves
 
-from tfgrad_torch._binding import PORTABLE_KERNELS, has_native_kernel
+from tfgrad_torch._core.binding import PORTABLE_KERNELS, has_native_kernel
 
 NATIVE_OPS = [name for name in PORTABLE_KERNELS if has_native_kernel(name, "CPU")]
 SHAPES = [(), (0,), (1,), (5,), (5, 1), (5, 3), (2, 3), (0, 3), (5, 0), (70,), (70, 3)]

@@ -8,6 +8,7 @@ from benchmarks.race.torch_peers import peak_bytes
 from tests.op_table import each_op
 from tests.op_table.guarded import draw_binary
 from tests.running import STRIDE_STYLES, scrambled
+from tfgrad_torch._core.memory import HOST_BYTES, usable_memory
 
 each_pointwise_op = each_op(lambda op: op.draw is draw_binary)
 
@@ -67,3 +68,32 @@ def test_offsets_beyond_32_bits():
     assert tg.dynamic_stitch([[1, 0]], [rows]).tolist() == [[4, 8], [1, 2]]
     assert tg.dynamic_partition(rows, [1, 0], 2)[0].tolist() == [[4, 8]]
     assert torch.ops.tfgrad.segment_gather(rows, torch.tensor([1])).tolist() == [[4, 8]]
+
+
+@pytest.mark.parametrize(
+    ("group", "files"),
+    [
+        ("0::/job/task", {"job/task/memory.max": "max", "job/memory.max": "4096"}),
+        ("0::/", {"memory.max": "4096"}),
+        ("5:cpu:/other\n4:memory:/job", {"memory/job/memory.limit_in_bytes": "4096"}),
+    ],
+)
+def test_a_containers_limit_bounds_the_outputs(group, files, tmp_path):
+    files = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
+    for name, text in (files | {"proc/self/cgroup": group}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    assert usable_memory(tmp_path) == 4096 < usable_memory(tmp_path / "nowhere")
+
+
+def test_the_kernels_know_that_limit():
+    with pytest.raises(torch.OutOfMemoryError, match="too large to allocate"):
+        tg.unsorted_segment_sum([1.0], [0], HOST_BYTES // 4 + 1)
+
+
+def test_a_failed_allocation_is_what_batch_size_finders_look_for():
+    # A view, so that it is the pointwise kernel which asks for 4 PiB.
+    huge = torch.ones(1).expand(2**25, 2**25)
+    for x in (huge, huge[0]):
+        with pytest.raises(torch.OutOfMemoryError, match="DefaultCPUAllocator: can't allocate mem"):
+            tg.div_no_nan(x, huge[:, :1])

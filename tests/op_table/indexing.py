@@ -81,6 +81,8 @@ OPS = [
             read(GRID, [[2], [0]], [[3], [4]], [[0, 0, 1], [1, 0, 0]], batch_dims=1),
             read(GRID, [[2], [0]], [[3], [4]], [[0, 0, 1], [1, 0, 0]], batch_dims=-1),
             read([nan, inf], [1], [inf], [0, nan], g=[nan]),
+            read([1, 2], [-1, 1, 2], [0, 2, 0], [0, 1], bad_indices_policy="IGNORE"),
+            read(GRID, [-1, 3], [[0, 0]] * 2, [[0] * 3] * 2, axis=1, bad_indices_policy="IGNORE"),
             read([1], [0] * 5120, [1] * 5120, [5120]),
         ],
         with_inductor=True,

@@ -1,6 +1,7 @@
 """What a row of the op table holds."""
 
 import math
+import operator
 import random
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -43,6 +44,14 @@ class Sample:
 
     def map(self, change):
         args, kwargs = tree_map_only(torch.Tensor, change, (self.args, self.kwargs))
+        return Sample(*args, **kwargs)
+
+    def with_data(self, other, dtype):
+        """This float64 sample, with the data of the same sample in another dtype."""
+        leaves, spec = tree_flatten((self.args, self.kwargs))
+        pairs = zip(leaves, tree_leaves((other.args, other.kwargs)), strict=True)
+        leaves = [new.to(dtype) if is_differentiable(old) else old for old, new in pairs]
+        args, kwargs = tree_unflatten(leaves, spec)
         return Sample(*args, **kwargs)
 
     def bind(self, function, free=is_differentiable):
@@ -136,7 +145,8 @@ def ids(values):
 
 @dataclass
 class OpRow:
-    name: str
+    # Below the package, such as "nn.top_k".
+    path: str
     dtypes: Sequence[torch.dtype]
     # Points where the op is smooth. The first stands for all in the slow tests.
     samples: Callable[[Maker], Iterable[Sample]]
@@ -153,13 +163,19 @@ class OpRow:
     # Whether Inductor compiles this row, which takes seconds. True for one row of each family.
     with_inductor: bool = False
     release: str | None = None
+    # How many roundings of float64 may lie between us and TensorFlow.
+    ulps: float = 512
+    name: str = field(init=False)
     function: Callable = field(init=False)
 
     def __post_init__(self):
-        self.function = getattr(tg.compat(self.release) if self.release else tg, self.name)
+        self.name, self.function = self.path.rpartition(".")[2], self.under(self.release)
+
+    def under(self, release):
+        return operator.attrgetter(self.path)(tg.compat(release) if release else tg)
 
     def __str__(self):
-        return f"{self.name}@{self.release}" if self.release else self.name
+        return f"{self.path}@{self.release}" if self.release else self.path
 
     def first_sample(self, dtype=torch.float64, scale=1):
         return next(iter(self.samples(Maker(dtype, scale=scale))))

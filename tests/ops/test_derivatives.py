@@ -1,5 +1,6 @@
 """First and second derivatives against finite differences, in both modes and batched."""
 
+import pytest
 import torch
 from torch.autograd import forward_ad, gradcheck, gradgradcheck
 
@@ -17,6 +18,7 @@ def problems(op, dtype):
         yield float_outputs(bound), [t.requires_grad_() for t in inputs]
 
 
+@pytest.mark.sampled(300)
 @each_precise_case
 def test_gradcheck(op, dtype):
     for function, inputs in problems(op, dtype):
@@ -31,6 +33,7 @@ def test_gradcheck(op, dtype):
         )
 
 
+@pytest.mark.sampled(60)
 @each_precise_case
 def test_gradgradcheck(op, dtype):
     torch.manual_seed(0)

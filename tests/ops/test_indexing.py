@@ -7,7 +7,7 @@ import tfgrad_torch as tg
 from tests.op_table import Maker, each_op
 from tests.op_table.indexing import OPS
 from tests.running import assert_close, assert_same_bits, gradients_of, num_threads
-from tfgrad_torch.ops import gathering, scattering
+from tfgrad_torch.ops.array import gathering, scattering
 
 each_indexing_op = each_op(lambda op: any(op is row for row in OPS))
 

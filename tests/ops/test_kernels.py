@@ -40,6 +40,7 @@ def assert_agree(actual, expected):
             assert_same_bits(mine, theirs)
 
 
+@pytest.mark.sampled(120)
 @each_op_and_dtype(lambda op, dtype: op.draw)
 def test_native_matches_portable(op, dtype, native_backend):
     count = 8 if dtype == torch.float32 else 2
@@ -62,6 +63,7 @@ def test_an_expanded_gradient_is_read_as_a_dense_one(op, native_backend):
         assert_same_bits(value_and_gradients(op.function, sample, expanded, native_backend), dense)
 
 
+@pytest.mark.sampled(12)
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
 @each_op(lambda op: op.draw)
 def test_threads_change_no_bit(op, dtype):

@@ -10,7 +10,7 @@ import tfgrad_torch as tg
 from tests.backends import PORTABLE
 from tests.op_table.row import FLOATS, INTEGERS, Maker, inf, nan
 from tests.running import assert_same_bits
-from tfgrad_torch.ops import selection
+from tfgrad_torch.ops.math import selection
 
 
 @pytest.fixture(params=["branching", "as off the CPU"])

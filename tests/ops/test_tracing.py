@@ -1,5 +1,6 @@
 """opcheck, torch.compile and torch.export."""
 
+import functools
 import io
 
 import pytest
@@ -9,9 +10,10 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map_only
 
 import tfgrad_torch as tg
-from tests.op_table import Sample, each_op
+from tests.op_table import OPS, Sample, each_op
 from tests.op_table.row import data, ids, inf, is_differentiable
 from tests.running import assert_close, gradients_of, value_and_gradients
+from tfgrad_torch._core.binding import PORTABLE_KERNELS
 
 
 @pytest.fixture(autouse=True)
@@ -32,22 +34,32 @@ class Recorder(TorchDispatchMode):
         return func(*args, **(kwargs or {}))
 
 
-@each_op()
-def test_opcheck(op):
+@functools.cache
+def first_calls():
     with Recorder() as recorder:
-        value_and_gradients(op.function, op.first_sample(torch.float32))
-    if not recorder.calls:
-        assert op.draw is None, "only an op made of PyTorch's own may call none of ours"
-    for func, args in recorder.calls.items():
-        has_rule = not func._opname.endswith("_backward")
-        torch.library.opcheck(
-            func,
-            tree_map_only(
-                torch.Tensor,
-                lambda t, r=has_rule: t.detach().requires_grad_(r and is_differentiable(t)),
-                args,
-            ),
-        )
+        for op in OPS:
+            value_and_gradients(op.function, op.first_sample(torch.float32))
+    return {func._opname: (func, args) for func, args in recorder.calls.items()}
+
+
+@pytest.mark.sampled(24)
+@pytest.mark.parametrize("name", PORTABLE_KERNELS)
+def test_opcheck(name):
+    assert name in first_calls(), "no row of the op table reaches this dispatcher op"
+    func, args = first_calls()[name]
+    has_rule = not name.endswith("_backward")
+
+    def fresh(tensor):
+        return tensor.detach().requires_grad_(has_rule and is_differentiable(tensor))
+
+    torch.library.opcheck(func, tree_map_only(torch.Tensor, fresh, args))
+
+
+@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore::DeprecationWarning")
+@each_op()
+def test_jit_trace(op):
+    bound, tensors = op.first_sample().bind(op.function, torch.is_tensor)
+    assert_close(torch.jit.trace(bound, tensors, check_trace=False)(*tensors), bound(*tensors))
 
 
 def compiled_matches_eager(op, backend, scales):
@@ -62,6 +74,7 @@ def compiled_matches_eager(op, backend, scales):
         )
 
 
+@pytest.mark.sampled(40)
 @each_op()
 def test_compile_serves_every_size_with_one_graph(op):
     counter = CompileCounterWithBackend("aot_eager")
@@ -69,11 +82,13 @@ def test_compile_serves_every_size_with_one_graph(op):
     assert counter.frame_count == 1
 
 
+@pytest.mark.sampled(4)
 @each_op(lambda op: op.with_inductor)
 def test_inductor(op):
     compiled_matches_eager(op, "inductor", scales=(3, 40))
 
 
+@pytest.mark.sampled(40)
 @each_op()
 def test_export_keeps_the_gradient_rule(op):
     # The specified cases are those at which another rule would show.

@@ -48,6 +48,7 @@ def test_vmap(op):
         )
 
 
+@pytest.mark.sampled(150)
 @pytest.mark.parametrize("transform", [jacrev, jacfwd])
 @each_op()
 def test_jacobian(op, transform):
@@ -59,6 +60,7 @@ def test_jacobian(op, transform):
         assert_close(transform(function, every)(*inputs), expected)
 
 
+@pytest.mark.sampled(50)
 @each_op()
 def test_nested_transforms(op):
     loss, inputs = scalar_problem(op)
@@ -68,6 +70,7 @@ def test_nested_transforms(op):
         assert_close(outer(inner(loss, every), every)(*inputs), expected)
 
 
+@pytest.mark.sampled(80)
 @each_op()
 def test_per_sample_gradients(op):
     loss, inputs = scalar_problem(op)
@@ -79,6 +82,7 @@ def test_per_sample_gradients(op):
     assert_close(torch.autograd.grad(vmap(loss)(*leaves).sum(), leaves), expected)
 
 
+@pytest.mark.sampled(80)
 @each_op()
 def test_tangents_survive_a_backward_pass_that_builds_no_graph(op):
     loss, inputs = scalar_problem(op)

@@ -6,7 +6,6 @@ import pytest
 import torch
 from torch.utils._pytree import tree_leaves
 
-import tfgrad_torch as tg
 from tests.backends import BACKENDS
 from tests.op_table import Maker, each_op, each_op_and_dtype
 from tests.op_table.row import COMPLEX, EVERY_DTYPE, FLOATS, is_differentiable
@@ -46,7 +45,7 @@ def as_tuple(value):
 
 
 def check(op, value, dtype, backend, create_graph):
-    function = getattr(tg.compat(value.release), op.name) if value.release else op.function
+    function = op.under(value.release or op.release)
     sample = value.sample.map(lambda t: t.to(dtype) if t.dtype == torch.float64 else t)
 
     def upstream(i, out):
@@ -69,6 +68,7 @@ def check(op, value, dtype, backend, create_graph):
         )
 
 
+@pytest.mark.sampled(600)
 @each_backend
 @each_op_and_dtype()
 def test_specified_values(op, dtype, backend):
@@ -81,6 +81,7 @@ def test_specified_values(op, dtype, backend):
             check(op, lengthen(value), dtype, backend, create_graph=False)
 
 
+@pytest.mark.sampled(100)
 @each_backend
 @each_op()
 def test_any_strides_give_the_same_result_and_stay_unchanged(op, backend):

@@ -23,6 +23,8 @@ class Call:
     # By name, with NumPy arrays for tensors.
     arguments: dict
     upstream: object
+    # Whether a curve follows the op.
+    is_bent: bool = False
 
     def __getitem__(self, name):
         return self.arguments[name]
@@ -174,6 +176,17 @@ MASKED_HESSIAN = _listed(
 )
 
 
+GAP_HESSIAN = _listed("Hessian at a gap")
+
+# Labels that are a list are no input, and so leave the Hessian of the logits to compare.
+LABEL_HESSIAN = _listed(
+    "label Hessian",
+    ("softmax_cross_entropy_with_logits",),
+    where=lambda call: isinstance(call["labels"], np.ndarray),
+    order=1,
+)
+
+
 # Segments.
 
 DROPPED_ROWS = _listed(
@@ -301,18 +314,27 @@ OVERWRITTEN_ROWS = _listed(
 def _is_refused(call):
     if call.op == "gather_nd":
         return call["indices"].ndim == 1
+    if "labels" in call.arguments:
+        return np.shape(call["labels"]) != call["logits"].shape
     if call.op == "clip_by_norm":
         return RELEASE >= (2, 22) and np.shape(call["clip_norm"]) not in ((), call["t"].shape)
-    return call.arguments.get("bad_indices_policy") == "IGNORE"
+    return call.arguments.get("bad_indices_policy") == "IGNORE" or call["indices"].ndim == 1
 
 
 def _respelled(tf_op, **arguments):
     if "params" in arguments:
         return tf_op(**{**arguments, "indices": arguments["indices"][None]})[0]
+    if "labels" in arguments:
+        labels = tf.broadcast_to(arguments["labels"], arguments["logits"].shape)
+        return tf_op(**{**arguments, "labels": labels})
     if "clip_norm" in arguments:
         bound = tf.broadcast_to(arguments["clip_norm"], arguments["t"].shape)
         return tf_op(**{**arguments, "clip_norm": bound})
     indices = arguments["indices"]
+    if indices.ndim == 1:
+        return tf_op(
+            **{**arguments, "indices": indices[None], "updates": arguments["updates"][None]}
+        )
     shape = arguments["shape"] if "shape" in arguments else arguments["tensor"].shape
     is_inside = tf.reduce_all((indices >= 0) & (indices < list(shape[: indices.shape[-1]])), -1)
     kept = {name: tf.boolean_mask(arguments[name], is_inside) for name in ("indices", "updates")}
@@ -321,9 +343,24 @@ def _respelled(tf_op, **arguments):
 
 REFUSED_CALLS = _listed(
     "refused calls",
-    ("gather_nd", "scatter_nd", "tensor_scatter_nd_add", "clip_by_norm"),
+    (
+        "softmax_cross_entropy_with_logits",
+        "gather_nd",
+        "scatter_nd",
+        "tensor_scatter_nd_add",
+        "tensor_scatter_nd_update",
+        "clip_by_norm",
+    ),
     where=_is_refused,
     mend=_respelled,
+)
+
+
+NO_COORDINATES = _listed(
+    "no coordinates",
+    ("gather_nd", "scatter_nd", "tensor_scatter_nd_add", "tensor_scatter_nd_update"),
+    where=lambda call: call["indices"].shape[-1] == 0,
+    order=None,
 )
 
 
@@ -344,7 +381,15 @@ NARROW_NEXTAFTER = _listed(
 SUBNORMALS = _listed("subnormals")
 SIGN_OF_ZERO = _listed("sign of zero")
 
+SIZED_SEGMENTS = _listed("sized segments")
+
+# Of the policies.
 STOPPED_SIBLINGS = _listed("stopped siblings")
+UNUSED_OUTPUT = _listed("unused output")
+CONSTANT_CAPTURE = _listed("constant capture")
+UNUSED_RESULT = _listed("unused result")
+LINEAR_COND = _listed("linear cond")
+PYTHON_INTEGERS = _listed("Python integers")
 
 
 @contextlib.contextmanager

@@ -9,9 +9,11 @@ A check compares values, dtypes and gradients, on every backend. What it leaves 
 departures.py alone.
 """
 
+import contextlib
 import dataclasses
 import functools
 import inspect
+import operator
 
 import numpy as np
 import pytest
@@ -21,20 +23,22 @@ from torch.utils._pytree import tree_flatten, tree_map_only, tree_unflatten
 
 import tfgrad_torch as tg
 from tests.backends import BACKENDS
+from tfgrad_torch._core.registry import DECLARATIONS
 from tfgrad_torch.testing import assert_matches_tf
+from tfgrad_torch.testing._case import Case
+from tfgrad_torch.testing._planting import planted_cases
 
 from .arrays import INEXACT
 from .departures import DEPARTURES, Call
 
 API = tg.compat(tf.__version__)
 
-# Ours under the names that TensorFlow 2 has for them.
-_TF_NAMES = {"div_no_nan": "divide_no_nan", "mul_no_nan": "multiply_no_nan"}
+_TF_PATHS = {path: d.paths[0] for d in DECLARATIONS for path in d.paths}
 _DTYPE_ERRORS = (TypeError, ValueError, tf.errors.InvalidArgumentError, tf.errors.NotFoundError)
 
 
 def each_op(*names):
-    """Runs a test with each of these as its `op`, and so counts them as covered."""
+    """Runs a test with each of these as its `op`."""
     return pytest.mark.parametrize("op", names, indirect=True)
 
 
@@ -42,31 +46,47 @@ def each_dtype(dtypes):
     return pytest.mark.parametrize("dtype", dtypes)
 
 
-def tensorflow_op(name):
-    name = _TF_NAMES.get(name, name)
-    if name == "parallel_dynamic_stitch":
+def tensorflow_op(path):
+    if path == "parallel_dynamic_stitch":
         return lambda indices, data: tf.raw_ops.ParallelDynamicStitch(indices=indices, data=data)
-    if name == "nth_element":
-        return lambda input, n, reverse=False: tf.raw_ops.NthElement(
+    if path == "nth_element":
+        return lambda input, n, reverse=False, name=None: tf.raw_ops.NthElement(
             input=input, n=n, reverse=reverse
         )
-    return next(getattr(home, name) for home in (tf, tf.math, tf.nn) if hasattr(home, name))
+    return operator.attrgetter(_TF_PATHS[path].replace("v1.", "compat.v1."))(tf)
+
+
+def parameters(function):
+    return inspect.signature(function).parameters
 
 
 class Op:
-    def __init__(self, name):
-        self.name, self.ours, self.theirs = name, getattr(API, name), tensorflow_op(name)
+    def __init__(self, path):
+        self.path, self.name = path, path.rpartition(".")[2]
+        self.ours, self.theirs = operator.attrgetter(path)(API), tensorflow_op(path)
         self.comparisons = 0
 
-    def check(self, *args, upstream=None, order=1, trials=0, ulps=4, atol=0, **kwargs):
+    def check(self, *args, upstream=None, order=1, trials=0, ulps=4, atol=0, bent=False, **kwargs):
         """Compares one call. Each NumPy array in it, in a list too, becomes a tensor.
 
         `upstream`, `order` and `trials` are the checker's. Floats may differ by `ulps` times the
-        epsilon of their dtype, relatively, and by `atol` times it, for sums that cancel.
+        epsilon of their dtype, relatively, and by `atol` times it, for sums that cancel. `bent`
+        puts a curve after the op, so that its gradient is differentiated for the upstream one too.
         """
-        call = self._call(args, kwargs, upstream)
+        call = dataclasses.replace(self._call(args, kwargs, upstream), is_bent=bent)
         departures = [d for d in self._departures() if np.any(d.where(call))]
         self._compare(call, departures, order, trials, ulps, atol)
+
+    def check_planted(self, *args, ulps, **kwargs):
+        """Second derivatives on planted zeros and ties, each case under its own departures."""
+        leaves, layout = tree_flatten((args, kwargs))
+        places = [i for i, leaf in enumerate(leaves) if isinstance(leaf, np.ndarray)]
+        for _, case in planted_cases(Case(tuple(leaves[i] for i in places)), 8, 0):
+            filled = dict(enumerate(leaves)) | dict(zip(places, case.inputs, strict=True))
+            args, kwargs = tree_unflatten(list(filled.values()), layout)
+            # A planted case may leave the op's domain, as a singular matrix does.
+            with contextlib.suppress(tf.errors.InvalidArgumentError):
+                self.check(*args, **kwargs, order=2, ulps=ulps, atol=ulps)
 
     def check_columns(self, *args, upstream, ulps=4, atol=0, **kwargs):
         """`check` for a `grid`: the last axis of each float array runs over separate cases.
@@ -92,12 +112,24 @@ class Op:
         try:
             self._mended(departures)(**tree_map_only(np.ndarray, tf.constant, call.arguments))
         except _DTYPE_ERRORS:
+            # A departure that leaves nothing to compare is a dtype that only we take.
+            is_ours_alone = any(departure.order is None for departure in departures)
+            with contextlib.nullcontext() if is_ours_alone else pytest.raises(TypeError):
+                self.ours(**tree_map_only(np.ndarray, as_torch, call.arguments))
             self.comparisons += 1
-            if not any(departure.order is None for departure in departures):
-                with pytest.raises(TypeError):
-                    self.ours(**tree_map_only(np.ndarray, as_torch, call.arguments))
         else:
             self.check(*args, **kwargs, **options)
+
+    def check_signature(self):
+        def positional(function):
+            listed = parameters(function).values()
+            return [(p.name, plain(p.default)) for p in listed if p.kind == p.POSITIONAL_OR_KEYWORD]
+
+        def plain(default):
+            return f"torch.{default.name}" if isinstance(default, tf.DType) else str(default)
+
+        assert positional(self.ours) == positional(self.theirs)
+        self.comparisons += 1
 
     def _call(self, args, kwargs, upstream):
         # By keyword on both sides, so the names of the arguments are compared too.
@@ -105,7 +137,8 @@ class Op:
         return Call(self.name, arguments, upstream)
 
     def _departures(self):
-        return [d for d in DEPARTURES if _TF_NAMES.get(self.name, self.name) in d.ops]
+        names = {self.name, _TF_PATHS[self.path].rpartition(".")[2]}
+        return [departure for departure in DEPARTURES if names & set(departure.ops)]
 
     def _mended(self, departures):
         function = self.theirs
@@ -120,17 +153,20 @@ class Op:
         leaves, layout = tree_flatten(call.arguments)
         places = [i for i, leaf in enumerate(leaves) if isinstance(leaf, np.ndarray)]
 
-        def run(function, tensors):
+        def run(function, tensors, framework):
             filled = dict(enumerate(leaves)) | dict(zip(places, tensors, strict=True))
-            return function(**tree_unflatten(list(filled.values()), layout))
+            out = function(**tree_unflatten(list(filled.values()), layout))
+            return [_bent(y, framework) for y in tree_flatten(out)[0]] if call.is_bent else out
 
         epsilon = _epsilon(call.arguments)
         for backend in BACKENDS:
             try:
                 with backend.context():
                     assert_matches_tf(
-                        lambda *xs, on=backend.device: run(self.ours, [x.to(on) for x in xs]),
-                        lambda *xs: run(self._mended(departures), xs),
+                        lambda *xs, on=backend.device: run(
+                            self.ours, [x.to(on) for x in xs], torch
+                        ),
+                        lambda *xs: run(self._mended(departures), xs, tf),
                         [leaves[i] for i in places],
                         upstream=call.upstream,
                         order=order,
@@ -144,6 +180,10 @@ class Op:
                 where = f"{self.name} on {backend.name}, with {shown} and the departures {names}"
                 raise AssertionError(f"{where}\n{error}") from None
         self.comparisons += 1
+
+
+def _bent(y, framework):
+    return framework.atan(y) if y.dtype == framework.float64 else y
 
 
 def as_torch(array):

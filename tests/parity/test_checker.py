@@ -259,3 +259,33 @@ assert_matches_tf(abs, abs, [1.0])
 """
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert "ImportError: assert_matches_tf needs TensorFlow" in result.stderr
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_planted_ties_survive_a_convolution(seed):
+    def ours(x, w):
+        maps = torch.nn.functional.conv2d(x.permute(0, 3, 1, 2), w.permute(3, 2, 0, 1))
+        return torch.nn.functional.max_pool2d(maps, 2).permute(0, 2, 3, 1)
+
+    def theirs(x, w):
+        return tf.nn.max_pool2d(tf.nn.conv2d(x, w, 1, "VALID"), 2, 2, "VALID")
+
+    rng = np.random.default_rng(seed)
+    inputs = [rng.normal(size=(2, 8, 8, 3)), rng.normal(size=(3, 3, 3, 4))]
+    assert_matches_tf(ours, theirs, inputs, seed=seed)
+
+
+def test_shrinking_keeps_to_the_fault_that_was_found():
+    # The variance is off by a factor. For one element it is NaN instead, which is another fault.
+    with pytest.raises(AssertionError) as caught:
+        assert_matches_tf(torch.var, tf.math.reduce_variance, [np.arange(8.0)])
+    assert "There, the output is" in str(caught.value) and "nan" not in str(caught.value)
+
+
+def test_a_case_that_cannot_shrink_is_not_printed():
+    inputs = list(np.random.default_rng(0).normal(size=(4, 150)))
+    with pytest.raises(AssertionError, match="No case small enough") as caught:
+        assert_matches_tf(
+            lambda *xs: sum(xs).view(150) * 2, lambda *xs: tf.reshape(sum(xs), [150]), inputs
+        )
+    assert len(str(caught.value)) < 400

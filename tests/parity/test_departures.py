@@ -17,6 +17,8 @@ from . import departures
 from .arrays import COMPLEX, NARROW_FLOATS
 from .departures import DEPARTURES, RELEASE
 from .harness import API, as_torch, tensorflow_op
+from .random_programs import TensorFlow
+from .test_policies import in_both, repeat
 
 SHOWN = set()
 
@@ -357,3 +359,104 @@ def test_stopped_siblings():
 
     assert_array_equal(gradient(API, torch.ones(2, requires_grad=True)).detach(), [0, 1])
     assert tf.function(lambda x: gradient(tf, x), autograph=False)(tf.ones(2)) is None
+
+
+@shows(departures.UNUSED_OUTPUT)
+def test_an_unused_output_is_unconnected_whatever_else_is_asked_for():
+    def run(f, x):
+        first, second = tf.unstack(x) if f is TensorFlow else x.unbind()
+        return f.policies.gradients(first, second), f.policies.gradients(first, [x, second])[1]
+
+    assert in_both(run, [[1.0, 2.0]]) == ([None, None], [None, 0])
+
+
+@shows(departures.CONSTANT_CAPTURE)
+def test_a_body_connects_only_what_it_uses_differentiably():
+    def run(f, x, w):
+        return f.policies.gradients(repeat(f, 2, lambda v: v * f.to_float(f.to_int(w)), x), w)
+
+    assert in_both(run, [1.0, 2.0]) == ([None], [0])
+
+
+@shows(departures.LINEAR_COND)
+def test_a_linear_cond_stays_connected_at_second_order():
+    def run(f, x):
+        y = f.policies.cond(x > 0, lambda: x + x, lambda: -x)
+        return f.policies.gradients(f.policies.gradients(y, x), x)
+
+    assert in_both(run, [1.0]) == ([0], [None])
+
+
+@shows(departures.UNUSED_RESULT)
+def test_an_unused_result_cannot_inject_nan():
+    def run(f, x):
+        y, _ = f.policies.cond(x < 1, lambda: (2 * x, 1 / x), lambda: (x, x))
+        return f.policies.gradients(y, x)
+
+    ours, theirs = in_both(run, [0.0])
+    assert ours == [2]
+    assert np.isnan(theirs[0])
+
+
+@shows(departures.PYTHON_INTEGERS)
+def test_a_loops_counter_is_int64():
+    ours, theirs = (api.while_loop(lambda i: i < 2, lambda i: [i + 1], [0]) for api in (API, tf))
+    assert (ours[0].dtype, tf.convert_to_tensor(theirs[0]).dtype) == (torch.int64, tf.int32)
+
+
+def mixed_derivative(function, x, w):
+    """The derivative for `w` of the first element of the gradient for `x`, ours and theirs."""
+
+    def run(f, x, w):
+        (slope,) = f.policies.gradients(function(tf if f is TensorFlow else API, x, w), [x])
+        return f.policies.gradients(slope[0], [w], unconnected_gradients="zero")
+
+    return [side[0] for side in in_both(run, [x, w])]
+
+
+@shows(departures.GAP_HESSIAN)
+@pytest.mark.parametrize("name", ["segment_mean", "segment_min", "segment_max"])
+def test_hessian_at_a_gap(name):
+    ours, theirs = mixed_derivative(
+        lambda api, x, w: getattr(api.math, name)(x, [0, 2]) * w, [1.0, 2], [1.0, 1, 1]
+    )
+    assert_array_equal(ours, [1, 0, 0])
+    assert_array_equal(theirs, [1, nan, 0])
+
+
+@shows(departures.LABEL_HESSIAN)
+def test_label_hessian():
+    ours, theirs = mixed_derivative(
+        lambda api, x, w: api.nn.softmax_cross_entropy_with_logits(w, x), [0.0, 0], [0.5, 0.5]
+    )
+    # The gradient is softmax - labels.
+    assert_array_equal(ours, [-1, 0])
+    assert_array_equal(theirs, [0, 0])
+
+
+@shows(departures.NO_COORDINATES)
+def test_no_coordinates():
+    ours, theirs = both("gather_nd", np.zeros((2, 0), "int32"))
+    assert_array_equal(theirs([1.0, 2]), [[1, 2], [1, 2]])
+    assert_array_equal(our_gradient(ours, [1.0, 2]), [2, 2])
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        their_gradient(theirs, [1.0, 2])
+
+
+@shows(departures.SIZED_SEGMENTS)
+def test_sized_segments():
+    @tf.function(jit_compile=True)
+    def theirs(ids):
+        return tf.raw_ops.SegmentMaxV2(data=[1.0], segment_ids=ids, num_segments=2)
+
+    lowest = np.finfo("float32").min
+    assert_array_equal(API.segment_max([1.0], [0], num_segments=2), [1, 0])
+    assert_array_equal(theirs(tf.constant([0])), [1, lowest])
+    assert_array_equal(theirs(tf.constant([5])), [lowest, lowest])
+    with pytest.raises(IndexError):
+        API.segment_max([1.0], [5], num_segments=2)
+
+
+def test_a_64_bit_mean_wraps_as_in_tensorflow():
+    x = np.full(3, 2**62)
+    assert API.reduce_mean(x).item() == tf.reduce_mean(x).numpy() < 0

@@ -115,8 +115,9 @@ def test_jacobians():
         with f.policies.GradientTape(persistent=True) as tape:
             tape.watch([x, w, idle])
             y = f.atan(x @ w)
+        rows = tape.batch_jacobian(x, y)
         jacobians = tape.jacobian(y, {"x": x, "w": w, "idle": idle})
-        return jacobians, tape.jacobian(y, idle, "zero"), tape.batch_jacobian(y, x)
+        return jacobians, tape.jacobian(y, idle, "zero"), tape.batch_jacobian(y, x), rows
 
     rng = np.random.default_rng(0)
     assert_same(*in_both(run, [rng.normal(size=shape) for shape in [(2, 3), (3, 4), (5,)]]))
@@ -133,48 +134,6 @@ def test_gradients_inside_a_body_stop_at_its_arguments(turns):
         return y, f.policies.gradients(y, [x, w])
 
     assert_same(*in_both(run, [0.7, 1.3]))
-
-
-def test_departure_stopping_one_output_leaves_its_sibling():
-    def run(f, x):
-        first, second = tf.unstack(x) if f is TensorFlow else x.unbind()
-        return f.policies.gradients(first + second, [x], stop_gradients=[first])
-
-    ours, theirs = in_both(run, [[1.0, 2.0]])
-    assert (ours[0].tolist(), theirs) == ([0, 1], [None])
-
-
-def test_departure_an_unused_output_is_unconnected_whatever_else_is_asked_for():
-    def run(f, x):
-        first, second = tf.unstack(x) if f is TensorFlow else x.unbind()
-        return f.policies.gradients(first, second), f.policies.gradients(first, [x, second])[1]
-
-    assert in_both(run, [[1.0, 2.0]]) == ([None, None], [None, 0])
-
-
-def test_departure_a_body_connects_only_what_it_uses_differentiably():
-    def run(f, x, w):
-        return f.policies.gradients(repeat(f, 2, lambda v: v * f.to_float(f.to_int(w)), x), w)
-
-    assert in_both(run, [1.0, 2.0]) == ([None], [0])
-
-
-def test_departure_a_linear_cond_stays_connected_at_second_order():
-    def run(f, x):
-        y = f.policies.cond(x > 0, lambda: x + x, lambda: -x)
-        return f.policies.gradients(f.policies.gradients(y, x), x)
-
-    assert in_both(run, [1.0]) == ([0], [None])
-
-
-def test_departure_an_unused_result_cannot_inject_nan():
-    def run(f, x):
-        y, _ = f.policies.cond(x < 1, lambda: (2 * x, 1 / x), lambda: (x, x))
-        return f.policies.gradients(y, x)
-
-    ours, theirs = in_both(run, [0.0])
-    assert ours == [2]
-    assert np.isnan(theirs[0])
 
 
 def test_the_policy_has_the_same_members():

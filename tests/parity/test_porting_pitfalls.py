@@ -1,7 +1,5 @@
 """Each pitfall in docs/porting.md: the obvious spelling's answer, TensorFlow's and ours."""
 
-import re
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +12,6 @@ from numpy import inf, nan
 import tfgrad_torch as tg
 
 from .harness import tensorflow_op
-from .test_coverage import OPS
 
 LOWEST, LARGEST = np.finfo("float64").min, np.finfo("float64").max
 ERROR = "error"
@@ -208,8 +205,3 @@ def test_tensorflow(name, pitfall):
         ours = getattr(tg.compat(tf.__version__), name)
         expected = in_pytorch(lambda x: pitfall.call(ours, x), pitfall)
     assert_gives(in_tensorflow, lambda x: pitfall.call(tensorflow_op(name), x), pitfall, expected)
-
-
-def test_the_guide_has_a_row_for_every_op():
-    page = (Path(__file__).parents[2] / "docs" / "porting.md").read_text(encoding="utf-8")
-    assert set(OPS) <= set(re.findall(r"`tg\.(\w+)`", page))

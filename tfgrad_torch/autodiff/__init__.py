@@ -1,17 +1,6 @@
-"""TensorFlow's gradient policies, for any PyTorch graph."""
+"""TensorFlow's gradient policies, for any PyTorch graph. Importing them declares them."""
 
-from . import default_gradient
-from ._control_flow import cond, while_loop
-from ._gradients import gradients, stop_gradient
-from ._tape import GradientTape
-from ._unconnected import UnconnectedGradients
+from .._core.registry import public
+from . import _control_flow, _gradients, _tape, default_gradient  # noqa: F401
 
-__all__ = [
-    "GradientTape",
-    "UnconnectedGradients",
-    "cond",
-    "default_gradient",
-    "gradients",
-    "stop_gradient",
-    "while_loop",
-]
+public("default_gradient")(default_gradient)

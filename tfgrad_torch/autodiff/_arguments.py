@@ -1,6 +1,5 @@
 """Reads and checks the arguments that several public functions share."""
 
-import contextlib
 import inspect
 import numbers
 import reprlib
@@ -11,6 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import UninitializedBuffer, UninitializedParameter
+
+from .._core.convert import from_host
 
 
 def is_handle(value: object) -> bool:
@@ -29,6 +30,10 @@ def is_constant(value: object) -> bool:
 
 def is_differentiable(tensor: Tensor) -> bool:
     return tensor.is_floating_point() or tensor.is_complex()
+
+
+def is_recorded(value: Any) -> bool:
+    return is_tensor(value) and value.requires_grad
 
 
 def is_collection(value: object) -> bool:
@@ -54,22 +59,22 @@ def describe(value: Any) -> str:
 def caller_level() -> int:
     """The `stacklevel` that points a warning at the nearest code outside PyTorch and us."""
     level, frame = 0, inspect.currentframe()
-    ours = (f"{__package__}.", "torch.")
+    ours = ("tfgrad_torch.", "torch.", "contextlib")
     while frame is not None and frame.f_globals.get("__name__", "").startswith(ours):
         level, frame = level + 1, frame.f_back
     return level
 
 
 def as_tensor(op: str, name: str, value: Any, dtype: torch.dtype | None = None) -> Tensor:
-    """`value` as a tensor. `dtype` applies only if it is not one already."""
+    """`value` as a tensor of any layout. `dtype` applies only if it is not one already."""
     if is_tensor(value):
         return value
-    # A copy, since PyTorch cannot share a read-only or reversed array.
-    data = value.copy() if isinstance(value, np.ndarray) else value
-    if not is_handle(value):
-        with contextlib.suppress(TypeError, ValueError, RuntimeError):
-            return torch.as_tensor(data, dtype=dtype)
-    raise TypeError(f"{op}: {name} must be a tensor, an array or a number, got {describe(value)}")
+    if not (is_constant(value) or isinstance(value, (list, tuple, range))):
+        raise TypeError(
+            f"{op}: {name} must be a tensor, an array or a number, got {describe(value)}"
+        )
+    # PyTorch's own functions want int64 of a loop's counter.
+    return from_host(op, name, value, dtype, integers=torch.int64)
 
 
 def check_source(op: str, name: str, source: object) -> None:

@@ -8,8 +8,11 @@ import torch
 from torch import Tensor
 from torch.autograd.graph import GradientEdge
 
+from .._core.torch_internals import func_transform_is_active, is_immutable, storage_id
 from ._barrier_hooks import stopping
+from ._distributed import check_parameters
 from ._graph import Barrier, Edge, edge_of, walk
+from ._hidden import check_visible
 from ._junction import behind_junctions, join
 from ._scope import scope
 
@@ -22,16 +25,20 @@ class Backprop:
 
     def __init__(
         self,
+        op: str,
         ys: Sequence[Tensor],
         xs: Sequence[Any],
         places: Sequence[Place],
         barrier: Barrier | None = None,
+        stops: Sequence[Any] = (),
     ) -> None:
         scope.differentiations += 1
         self._ys, self._xs, self._barrier = ys, xs, barrier
         self._recorded = [index for index, y in enumerate(ys) if y.requires_grad]
         self._roots = [ys[index] for index in self._recorded]
         self._places = {index: place for index, place in enumerate(places) if place is not None}
+        check_parameters(op, xs)
+        check_visible(op, self._roots, [*xs, *stops], barrier)
         self._passed: set[Edge] = set()
         self._stopped: set[Edge] = set()
         if barrier is not None:
@@ -70,8 +77,9 @@ class Backprop:
                 self._add_identities(grads, seeds)
         if not create_graph and any(seed.requires_grad for seed in seeds):
             # The engine may hand a seed back as it is.
-            return [None if grad is None else grad.detach() for grad in grads]
-        return grads
+            grads = [None if grad is None else grad.detach() for grad in grads]
+        with torch.set_grad_enabled(create_graph):
+            return grads if batch else _writable(grads, self._xs, seeds)
 
     def _run_engine(
         self, seeds: Sequence[Tensor], create_graph: bool, retain_graph: bool, batched: bool
@@ -100,16 +108,59 @@ class Backprop:
     ) -> None:
         """Gives zeros to what `cond` or `while_loop` connects but sends no gradient to."""
         connected = behind_junctions(map(edge_of, self._roots), self._barrier)
-        for index in missing:
-            if connected and edge_of(self._places[index]) in connected:
-                x = self._xs[index]
-                zeros = x.new_zeros(batch + x.shape) if batch else torch.zeros_like(x)
-                (grads[index],) = join([zeros], linked=self._roots)
+        filled = [i for i in missing if connected and edge_of(self._places[i]) in connected]
+        xs = [self._xs[index] for index in filled]
+        zeros = [x.new_zeros(batch + x.shape) if batch else torch.zeros_like(x) for x in xs]
+        for index, grad in zip(filled, join(zeros, linked=self._roots), strict=True):
+            grads[index] = grad
 
     def _add_identities(self, grads: list[Tensor | None], seeds: Sequence[Tensor]) -> None:
         """Makes dt/dt one for the tensors that the engine does not know."""
-        for y, seed in zip(self._ys, seeds, strict=True):
-            for index, x in enumerate(self._xs):
-                if x is y and not (y.requires_grad and index in self._places):
+        indices: dict[int, list[int]] = {}
+        for index, x in enumerate(self._xs):
+            indices.setdefault(id(x), []).append(index)
+        recorded = set(self._recorded)
+        for number, (y, seed) in enumerate(zip(self._ys, seeds, strict=True)):
+            for index in indices.get(id(y), ()):
+                if not (number in recorded and index in self._places):
                     grad = grads[index]
                     grads[index] = seed if grad is None else grad + seed
+
+
+def _writable(
+    grads: list[Tensor | None], xs: Sequence[Any], seeds: Sequence[Tensor]
+) -> list[Tensor | None]:
+    """Each gradient in memory of its own, laid out like its x, as `.grad` would be.
+
+    The engine hands one tensor to both operands of a sum, and expands the gradient of a reduction.
+    """
+    is_wrapped = func_transform_is_active()
+    taken = set() if is_wrapped else {storage_id(seed) for seed in seeds if _is_dense(seed)}
+    if not is_wrapped and _are_all_writable(grads, xs, taken):
+        return grads
+    for index, (grad, x) in enumerate(zip(grads, xs, strict=True)):
+        if grad is None:
+            continue
+        if is_wrapped or not (_is_dense(grad) and _is_dense(x)):
+            grads[index] = grad.clone()
+            continue
+        memory, strides = storage_id(grad), grad.stride()
+        if memory in taken or strides != x.stride() or 0 in strides or is_immutable(grad):
+            grads[index] = torch.empty_like(x).copy_(grad)
+        taken.add(memory)
+    return grads
+
+
+def _are_all_writable(grads: Sequence[Any], xs: Sequence[Any], taken: set[int]) -> bool:
+    """The usual case, settled without a loop in Python: a model may have thousands of weights."""
+    return (
+        set(map(type, grads)) == {Tensor}
+        and all(map(Tensor.is_contiguous, grads))
+        and all(map(Tensor.is_contiguous, xs))
+        and not any(map(is_immutable, grads))
+        and len(taken.union(map(storage_id, grads))) == len(taken) + len(grads)
+    )
+
+
+def _is_dense(tensor: Tensor) -> bool:
+    return type(tensor) in (Tensor, torch.nn.Parameter) and tensor.layout is torch.strided

@@ -8,8 +8,8 @@ from torch import Tensor
 from torch.autograd.graph import Node
 from torch.utils.hooks import RemovableHandle
 
+from .._core.torch_internals import backward_pass_id
 from ._graph import Edge, always_recording, edge_of, inputs_of
-from ._torch_internals import backward_pass_id
 
 _Grads = tuple[Tensor | None, ...]
 
@@ -52,8 +52,11 @@ class _Hooks:
     def install(self, roots: list[Node], stopped: set[Edge]) -> None:
         # No other pass can run the roots, and ours runs one of them first.
         self._handles += [root.register_prehook(self._note_pass) for root in roots]
+        outputs_by_node: dict[Node, set[int]] = {}
         for node, output in stopped:
-            self._handles.append(node.register_prehook(functools.partial(self._drop, output)))
+            outputs_by_node.setdefault(node, set()).add(output)
+        for node, outputs in outputs_by_node.items():
+            self._handles.append(node.register_prehook(functools.partial(self._drop, outputs)))
             self._mute(node)
 
     def remove(self) -> None:
@@ -63,11 +66,11 @@ class _Hooks:
     def _note_pass(self, upstream: _Grads) -> None:
         self._pass_id = backward_pass_id()
 
-    def _drop(self, output: int, upstream: _Grads) -> _Grads | None:
+    def _drop(self, outputs: set[int], upstream: _Grads) -> _Grads | None:
         if backward_pass_id() != self._pass_id:
             return None
         self.went_behind = True
-        return (*upstream[:output], None, *upstream[output + 1 :])
+        return tuple(None if i in outputs else grad for i, grad in enumerate(upstream))
 
     def _mute(self, node: Node) -> None:
         """Discards the results of a node that only stopped gradient reaches.

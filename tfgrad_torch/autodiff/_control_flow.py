@@ -10,16 +10,18 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .._core.registry import public
+from .._core.torch_internals import TreeSpec, func_transform_is_active, never_compiled, pytree
 from . import _arguments, _structure
 from ._junction import join
 from ._scope import inside_control_flow, scope
-from ._torch_internals import func_transform_is_active, never_compiled, pytree
 from ._trace import is_tracing, trace
 
 # For each piece of untraceable code, the kinds of failure that have been reported.
 _reported: weakref.WeakKeyDictionary[Any, set[type]] = weakref.WeakKeyDictionary()
 
 
+@public("cond")
 @never_compiled
 def cond(
     pred: Any, true_fn: Callable[[], Any], false_fn: Callable[[], Any], name: str | None = None
@@ -61,6 +63,7 @@ def cond(
     return layout.unflatten(_connect(values, zeroed=sources))
 
 
+@public("while_loop")
 @never_compiled
 def while_loop(
     cond: Callable[..., Any],
@@ -139,7 +142,7 @@ def while_loop(
     return layout.unflatten(_connect(values, zeroed=sources, linked=linked))
 
 
-def _next_values(result: Any, values: list[Any], layout: pytree.TreeSpec) -> list[Any]:
+def _next_values(result: Any, values: list[Any], layout: TreeSpec) -> list[Any]:
     # Copied, so that no variable is also another one, a captured tensor or a saved result.
     return [
         new if new is old else _copy(new)
@@ -158,7 +161,7 @@ def _levelled(values: list[Any]) -> list[Any]:
     return [joined.get(index, value) for index, value in enumerate(values)]
 
 
-def _match_loop_vars(result: Any, values: list[Any], layout: pytree.TreeSpec) -> list[Any]:
+def _match_loop_vars(result: Any, values: list[Any], layout: TreeSpec) -> list[Any]:
     if layout.num_children == 1 and _structure.flatten_like(layout, result) is None:
         result = [result]
     if layout.type not in (list, tuple) and type(result) in (list, tuple):
@@ -170,7 +173,7 @@ def _match_loop_vars(result: Any, values: list[Any], layout: pytree.TreeSpec) ->
 
 
 def _match(
-    op: str, gives: str, result: Any, expects: str, values: list[Any], layout: pytree.TreeSpec
+    op: str, gives: str, result: Any, expects: str, values: list[Any], layout: TreeSpec
 ) -> list[Any]:
     """The leaves of `result`, checked against `values` and in their order."""
     leaves = _structure.flatten_like(layout, result)

@@ -6,16 +6,18 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .._core.registry import public
+from .._core.torch_internals import never_compiled
 from . import _arguments
 from ._backprop import Backprop
 from ._graph import Barrier, edge_of
 from ._scope import scope
-from ._torch_internals import never_compiled
 from ._unconnected import UnconnectedGradients, apply_policy, read_policy
 
 _PLAIN_TYPES = (Tensor, torch.nn.Parameter)
 
 
+@public("gradients")
 @never_compiled
 def gradients(
     ys: Tensor | Iterable[Any],
@@ -67,10 +69,12 @@ def gradients(
         x if type(x) in _PLAIN_TYPES and x.requires_grad else _place_of(index, x, targets)
         for index, x in enumerate(sources)
     ]
-    backprop = Backprop(targets, sources, places, _barrier(stop_gradients))
+    stops = [] if stop_gradients is None else _arguments.as_list(stop_gradients)
+    backprop = Backprop("gradients", targets, sources, places, _barrier(stops), stops)
     return apply_policy(policy, sources, backprop.run(seeds, create_graph=create_graph))
 
 
+@public("stop_gradient")
 def stop_gradient(input: Any, name: str | None = None) -> Tensor:
     """`input` as a constant: the same values and memory, and no gradient at any order."""
     return _arguments.as_tensor("stop_gradient", "input", input).detach()
@@ -112,8 +116,7 @@ def _check_grad_mode(ys: Sequence[Tensor], xs: Sequence[Any]) -> None:
             )
 
 
-def _barrier(stop_gradients: Any) -> Barrier | None:
-    stops = [] if stop_gradients is None else _arguments.as_list(stop_gradients)
+def _barrier(stops: Sequence[Any]) -> Barrier | None:
     _arguments.check_sources("gradients", "stop_gradients", stops)
     # Leaves and constants have nothing behind them to hold back.
     edges = scope.loop_variables.union(

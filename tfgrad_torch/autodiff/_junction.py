@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 from torch.autograd.graph import Node
 
+from .._core.torch_internals import func_transform_is_active, is_vectorised
 from ._graph import Barrier, Edge, reached
-from ._torch_internals import func_transform_is_active, is_vectorised
 
 _junctions: weakref.WeakSet[Node] = weakref.WeakSet()
 

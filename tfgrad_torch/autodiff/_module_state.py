@@ -8,7 +8,7 @@ from typing import Any
 from torch import nn
 from torch.nn.modules import module as module_hooks
 
-from ._torch_internals import module_tables
+from .._core.torch_internals import module_tables
 
 
 @contextlib.contextmanager

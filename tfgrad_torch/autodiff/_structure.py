@@ -2,16 +2,16 @@
 
 from typing import Any
 
+from .._core.torch_internals import TreeSpec, pytree
 from ._arguments import is_collection
-from ._torch_internals import pytree
 
 
-def flatten(tree: Any) -> tuple[list[Any], pytree.TreeSpec]:
+def flatten(tree: Any) -> tuple[list[Any], TreeSpec]:
     """The leaves and layout of `tree`. An iterable such as `model.parameters()` becomes a list."""
     return pytree.tree_flatten(_listed(tree))
 
 
-def flatten_like(layout: pytree.TreeSpec, tree: Any) -> list[Any] | None:
+def flatten_like(layout: TreeSpec, tree: Any) -> list[Any] | None:
     """The leaves of `tree` in the order of `layout`, or None if it is nested differently.
 
     As in TensorFlow, a list may stand for a tuple, and the order of dict keys does not matter.

@@ -5,10 +5,7 @@ gradient flow only through those.
 """
 
 import contextlib
-import math
-import threading
 import warnings
-import weakref
 from collections.abc import Iterator
 from typing import Any
 
@@ -16,28 +13,21 @@ import torch
 from torch import Tensor
 from torch.autograd.graph import GradientEdge
 
-from . import _arguments, _structure, _watching
-from ._backprop import Backprop, Place
-from ._graph import Edge, edge_of
-from ._jacobian import DEFAULT_ROWS_PER_PASS, jacobian_rows
-from ._scope import scope
-from ._torch_internals import (
+from .._core.registry import public
+from .._core.torch_internals import (
     func_transform_is_active,
     never_compiled,
-    next_node_number,
-    node_number,
 )
+from . import _arguments, _structure, _watching
+from ._backprop import Backprop, Place
+from ._graph import edge_of
+from ._jacobian import DEFAULT_ROWS_PER_PASS, jacobian_rows
+from ._recording import Recording, any_tape_is_on, enclosing_replay
+from ._scope import scope
 from ._unconnected import UnconnectedGradients, apply_policy, read_policy
 
 
-class _ThreadState(threading.local):
-    def __init__(self) -> None:
-        self.recording: list[GradientTape] = []
-
-
-_thread = _ThreadState()
-
-
+@public("GradientTape")
 class GradientTape:
     """Records the ops of a `with` block for differentiation, as `tf.GradientTape`.
 
@@ -52,13 +42,9 @@ class GradientTape:
     def __init__(self, persistent: bool = False, watch_accessed_variables: bool = True) -> None:
         self._persistent = persistent
         self._watches_all = watch_accessed_variables
-        self._is_spent = False
+        self._recording = Recording()
         # Leaves by id. Their edges outlast the block, where `requires_grad` may not.
         self._watched: dict[int, tuple[Tensor, GradientEdge]] = {}
-        # The node numbers of each stretch of recording, as [first, end).
-        self._spans: list[tuple[int, float]] = []
-        # Tapes that recorded some of the same nodes.
-        self._companions: weakref.WeakSet[GradientTape] = weakref.WeakSet()
         # Undoes what the open `with` block changed.
         self._block: contextlib.ExitStack | None = None
 
@@ -77,11 +63,10 @@ class GradientTape:
         block.enter_context(torch.enable_grad())
         # Nodes that a backward pass made on a device's thread would have foreign numbers.
         block.enter_context(torch.autograd.set_multithreading_enabled(False))
-        for tensor, _ in self._watched.values():
-            block.enter_context(_watching.borrowed(tensor))
-        self._is_spent = False
-        self._start()
-        block.callback(self._stop)
+        self._borrow([tensor for tensor, _ in self._watched.values()])
+        self._recording.is_spent = False
+        self._recording.start()
+        block.callback(self._recording.stop)
         return self
 
     @never_compiled
@@ -111,29 +96,28 @@ class GradientTape:
                     "torch.inference_mode() and cannot be recorded. Watch and use a .clone()."
                 )
             elif leaf.is_leaf and id(leaf) not in self._watched:
-                if self._block is not None:
-                    self._block.enter_context(_watching.borrowed(leaf))
-                with _watching.borrowed(leaf):
+                self._borrow([leaf])
+                with _watching.borrowed([leaf]):
                     self._watched[id(leaf)] = leaf, GradientEdge(*edge_of(leaf))
 
     @contextlib.contextmanager
     def stop_recording(self) -> Iterator[None]:
         """Leaves the ops of a `with` block off this tape. Other tapes go on recording."""
         self._require_recording("stop_recording")
-        self._stop()
+        self._recording.stop()
         try:
-            with torch.set_grad_enabled(torch.is_grad_enabled() and bool(_thread.recording)):
+            with torch.set_grad_enabled(torch.is_grad_enabled() and any_tape_is_on()):
                 yield
         finally:
-            if not self._is_spent:
-                self._start()
+            if not self._recording.is_spent:
+                self._recording.start()
 
     def reset(self) -> None:
         """Forgets all that was recorded and watched, and goes on recording."""
         self._require_recording("reset")
-        self._stop()
-        self._forget()
-        self._start()
+        self._recording.forget()
+        self._watched.clear()
+        self._recording.start()
 
     @never_compiled
     def gradient(
@@ -166,15 +150,15 @@ class GradientTape:
         xs, layout = _structure.flatten(sources)
         _arguments.check_sources(op, "sources", xs)
 
-        backprop, create_graph = self._play(op, ys, xs)
-        # Saved tensors are freed, as by `backward()`, unless someone else may need them.
-        retain_graph = (
-            self._persistent
-            or create_graph
-            or backprop.meets_barrier
-            or any(not tape._is_spent for tape in self._companions)
-        )
-        grads = backprop.run(seeds, create_graph=create_graph, retain_graph=retain_graph)
+        with self._play(op, ys, xs) as (backprop, create_graph):
+            # Saved tensors are freed, as by `backward()`, unless someone else may need them.
+            retain_graph = (
+                self._persistent
+                or create_graph
+                or backprop.meets_barrier
+                or any(not other.is_spent for other in self._recording.companions)
+            )
+            grads = backprop.run(seeds, create_graph=create_graph, retain_graph=retain_graph)
         return layout.unflatten(apply_policy(policy, xs, grads))
 
     @never_compiled
@@ -198,9 +182,10 @@ class GradientTape:
         xs, layout = _structure.flatten(sources)
         _arguments.check_sources(op, "sources", xs)
 
-        backprop, create_graph = self._play(op, [y], xs)
+        with self._play(op, [y], xs) as (backprop, create_graph):
+            found = jacobian_rows(backprop, y, 0, step, create_graph)
         jacobians: list[Tensor | None] = []
-        for x, rows in zip(xs, jacobian_rows(backprop, y, 0, step, create_graph), strict=True):
+        for x, rows in zip(xs, found, strict=True):
             if rows is not None:
                 jacobians.append(rows.reshape(y.shape + x.shape))
             elif policy is UnconnectedGradients.ZERO and _arguments.is_tensor(x):
@@ -217,14 +202,15 @@ class GradientTape:
         unconnected_gradients: UnconnectedGradients | str = UnconnectedGradients.NONE,
         parallel_iterations: int | None = None,
         experimental_use_pfor: bool = True,
-    ) -> Tensor | None:
+    ) -> Tensor:
         """The Jacobian of each `target[i]` with respect to `source[i]`, stacked.
 
         The shape is `target.shape + source.shape[1:]`. `target[i]` must not depend on any other
-        row of `source`. The other arguments are those of `jacobian`.
+        row of `source`. An unconnected target gives zeros under either policy, as in TensorFlow.
+        The other arguments are those of `jacobian`.
         """
         op = "GradientTape.batch_jacobian"
-        policy = read_policy(op, unconnected_gradients)
+        read_policy(op, unconnected_gradients)
         step = _rows_per_pass(op, parallel_iterations, experimental_use_pfor)
         y, x = _single_tensor(op, "target", target), _single_tensor(op, "source", source)
         if y.ndim < 2 or x.ndim < 2 or y.shape[0] != x.shape[0]:
@@ -233,34 +219,41 @@ class GradientTape:
                 f"shapes {tuple(y.shape)} and {tuple(x.shape)}. Without a batch axis, use jacobian."
             )
 
-        backprop, create_graph = self._play(op, [y], [x])
-        (rows,) = jacobian_rows(backprop, y, 1, step, create_graph)
+        with self._play(op, [y], [x]) as (backprop, create_graph):
+            (rows,) = jacobian_rows(backprop, y, 1, step, create_graph)
         shape = y.shape + x.shape[1:]
-        if rows is None:
-            return x.new_zeros(shape) if policy is UnconnectedGradients.ZERO else None
-        return rows.transpose(0, 1).reshape(shape)
+        return x.new_zeros(shape) if rows is None else rows.transpose(0, 1).reshape(shape)
 
-    def _play(self, op: str, ys: list[Tensor], xs: list[Any]) -> tuple[Backprop, bool]:
-        """Uses the tape once. Returns the pass, and whether it must itself be recorded."""
-        if self._is_spent:
+    def _borrow(self, tensors: list[Tensor]) -> None:
+        if self._block is None:
+            return
+        replay = enclosing_replay()
+        self._block.enter_context(_watching.borrowed(tensors))
+        self._recording.note_borrowed(tensors)
+        if replay is not None:
+            replay.borrowed_inside |= {id(tensor): tensor for tensor in tensors}
+
+    @contextlib.contextmanager
+    def _play(self, op: str, ys: list[Tensor], xs: list[Any]) -> Iterator[tuple[Backprop, bool]]:
+        """Uses the tape once. Yields the pass, and whether it must itself be recorded."""
+        if self._recording.is_spent:
             raise RuntimeError(
                 f"{op}: this tape has already given its one set of gradients. "
                 "Make it with GradientTape(persistent=True) to ask again."
             )
-        if not self._spans:
+        if self._recording.is_blank:
             raise RuntimeError(
                 f"{op}: this tape has not recorded anything. Compute target inside `with tape:`."
             )
-        spans = tuple(self._spans)
-        backprop = Backprop(
-            ys, xs, [self._place_of(x) for x in xs], lambda edge: _is_off_tape(edge, spans)
-        )
+        barrier, borrowed = self._recording.barrier(), self._recording.borrowed.values()
+        backprop = Backprop(op, ys, xs, [self._place_of(x) for x in xs], barrier)
         if not self._persistent:
-            self._stop()
-            self._forget()
-            self._is_spent = True
-        is_nested = bool(_thread.recording) or scope.is_recorded or func_transform_is_active()
-        return backprop, is_nested and torch.is_grad_enabled()
+            self._recording.forget()
+            self._watched.clear()
+            self._recording.is_spent = True
+        is_nested = any_tape_is_on() or scope.is_recorded or func_transform_is_active()
+        with _watching.borrowed(borrowed):
+            yield backprop, is_nested and torch.is_grad_enabled()
 
     def _place_of(self, x: Any) -> Place:
         if id(x) in self._watched:
@@ -269,43 +262,11 @@ class GradientTape:
             return None
         return x if self._watches_all or not x.is_leaf else None
 
-    @never_compiled
-    def _start(self) -> None:
-        for tape in _thread.recording:
-            tape._companions.add(self)
-            self._companions.add(tape)
-        _thread.recording.append(self)
-        # A cast that autocast reused from off the tape would hide its weight.
-        torch.clear_autocast_cache()
-        self._spans.append((next_node_number(), math.inf))
-
-    @never_compiled
-    def _stop(self) -> None:
-        if self in _thread.recording:
-            _thread.recording.remove(self)
-            self._spans[-1] = self._spans[-1][0], next_node_number()
-            torch.clear_autocast_cache()
-
-    def _forget(self) -> None:
-        self._spans.clear()
-        self._watched.clear()
-
     def _require_recording(self, method: str) -> None:
-        if self not in _thread.recording:
+        if not self._recording.is_on:
             raise ValueError(
                 f"GradientTape.{method}: this tape is not recording. Call it inside `with tape:`."
             )
-
-
-def _is_off_tape(edge: Edge, spans: tuple[tuple[int, float], ...]) -> bool:
-    node = edge[0]
-    number = node_number(node)
-    for first, end in spans:
-        if first <= number < end:
-            return False
-    # A leaf has nothing to hold back. A view's node is made anew when it is next looked at after
-    # its base changed in place, so that node's number says nothing.
-    return bool(node.next_functions) and node.name() != "AsStridedBackward0"
 
 
 def _single_tensor(op: str, name: str, value: Any) -> Tensor:

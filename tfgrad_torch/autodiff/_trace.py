@@ -9,12 +9,7 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from . import _arguments
-from ._graph import edge_of, reached
-from ._junction import join
-from ._module_state import modules_restored
-from ._scope import scope
-from ._torch_internals import (
+from .._core.torch_internals import (
     FakeTensor,
     FakeTensorMode,
     fake_like,
@@ -23,11 +18,21 @@ from ._torch_internals import (
     unset_fake_temporarily,
     was_changed_in_place,
 )
+from . import _arguments
+from ._graph import edge_of, reached
+from ._junction import join
+from ._module_state import modules_restored
+from ._scope import scope
 from ._traced_indexing import without_values
 
 # Reading a value that already exists computes nothing, so skipped code may do it.
 _READS = frozenset(
     {"item", "tolist", "__bool__", "__int__", "__index__", "__float__", "__complex__"}
+)
+
+_ESCAPED = (
+    "This tensor has no data: it was made while cond or while_loop traced code that it skipped, "
+    "and was kept, as by a cache. Fill such a cache before the cond or the loop."
 )
 
 # The compiler's stance, module hooks and log filters belong to the whole process.
@@ -131,11 +136,12 @@ def is_tracing() -> bool:
 
 def trace(function: Callable[[], Any]) -> tuple[Any, list[Tensor]]:
     """What `function` returns, without data, and the real tensors that this depends on."""
-    with _isolated(), fake_tensors() as fake_mode:
+    with _isolated(), fake_tensors(_ESCAPED) as fake_mode:
         with Trace(fake_mode) as mode:
             result = function()
         outputs = list(map(mode.stand_in, filter(_arguments.is_tensor, pytree.tree_leaves(result))))
-    return result, mode.sources_of(outputs)
+        with unset_fake_temporarily():
+            return result, mode.sources_of(outputs)
 
 
 @contextlib.contextmanager

@@ -5,9 +5,11 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
+from .._core.registry import public
 from . import default_gradient
 
 
+@public("UnconnectedGradients")
 class UnconnectedGradients(enum.Enum):
     """The gradient of a source that the target does not depend on: `None`, or zeros."""
 

@@ -1,5 +1,10 @@
-"""The ops, one file for each family. Import their public names from `tfgrad_torch`."""
+"""The ops, by family. Importing them declares them; their public names are in `tfgrad_torch`."""
 
-from .. import _library
+import importlib
+import pkgutil
 
-_library.load()
+from .._core import library
+
+library.load()
+for _module in pkgutil.walk_packages(__path__, f"{__name__}."):
+    importlib.import_module(_module.name)

@@ -27,16 +27,17 @@ class Case:
     # One entry for each output. A None or a missing one is drawn at random.
     upstream: tuple[Array | None, ...] = ()
 
-    def as_source(self) -> str:
-        """Keyword arguments that repeat this case."""
-        return "\n".join(
+    def as_source(self) -> str | None:
+        """Keyword arguments that repeat this case, unless they would be too long to read."""
+        source = "\n".join(
             f"    {name}=[{', '.join(_array_source(array) for array in arrays)}],"
             for name, arrays in (("inputs", self.inputs), ("upstream", self.upstream))
             if any(array is not None for array in arrays)
         )
+        return source if len(source) <= _MOST_PRINTED else None
 
 
-_MOST_PRINTED = 200
+_MOST_PRINTED = 800
 
 
 def _array_source(array: Array | None) -> str:
@@ -46,7 +47,7 @@ def _array_source(array: Array | None) -> str:
     if array.size == 0 or array.tobytes() == bytes(array.nbytes):
         return f"np.zeros({array.shape}, {dtype})"
     if array.size > _MOST_PRINTED:
-        return f"<{array.dtype.name} of shape {list(array.shape)}, too large to print>"
+        array = array.ravel()[:_MOST_PRINTED]  # Enough to be left unprinted.
     return f"np.array({_nested_source(array)}, {dtype})"
 
 

@@ -1,5 +1,6 @@
 """Finds and words the difference between two results."""
 
+import cmath
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,7 +22,7 @@ _TOLERANCES = {
 class Difference:
     # Such as "the gradient of inputs[0] (x)".
     subject: str
-    # Such as "dtype" or "value". A smaller case has to differ in the same way.
+    # Such as "dtype" or "a number against NaN". A smaller case has to differ in the same way.
     kind: str
     ours: str
     theirs: str
@@ -30,9 +31,13 @@ class Difference:
 
     def __str__(self) -> str:
         return (
-            f"{self.subject}{self.element} is {self.ours} in PyTorch "
-            f"and {self.theirs} in TensorFlow{self.extent}"
+            f"{self.subject}{self.element} is {_short(self.ours)} in PyTorch "
+            f"and {_short(self.theirs)} in TensorFlow{self.extent}"
         )
+
+
+def _short(text: str) -> str:
+    return text if len(text) <= 240 else f"{text[:237]}..."
 
 
 def difference(
@@ -59,7 +64,22 @@ def difference(
     worst = tuple(int(i) for i in np.unravel_index(np.argmax(excess), excess.shape))
     element = f" at {list(worst)}" if worst else ""
     extent = f" ({np.count_nonzero(excess)} of {excess.size} elements differ{limits})"
-    return Difference(subject, "value", str(ours[worst]), str(theirs[worst]), element, extent)
+    return Difference(
+        subject,
+        _kind(ours[worst], theirs[worst]),
+        str(ours[worst]),
+        str(theirs[worst]),
+        element,
+        extent,
+    )
+
+
+def _kind(ours: Array, theirs: Array) -> str:
+    """Tells a wrong rule from rounding, and from a NaN or an infinity."""
+    a, b = complex(ours), complex(theirs)
+    if not (cmath.isfinite(a) and cmath.isfinite(b)):
+        return " against ".join("a number" if cmath.isfinite(x) else str(x) for x in (a, b))
+    return "rounding" if cmath.isclose(a, b, rel_tol=1e-3) else "value"
 
 
 def _presence(array: Array | None) -> str:

@@ -116,7 +116,11 @@ def _report(comparison: Comparison, when: str, reference: Reference, found: Diff
         return None
 
     case, last = shrink(reference.case, found, attempt)
-    return f"{when}, {found}.\nTo reproduce it, pass\n{case.as_source()}\nThere, {last}."
+    if (source := case.as_source()) is None:
+        return (
+            f"{when}, {found}.\nNo case small enough to print shows it; the same call repeats it."
+        )
+    return f"{when}, {found}.\nTo reproduce it, pass\n{source}\nThere, {last}."
 
 
 def _is_same_fault(one: Difference, other: Difference) -> bool:

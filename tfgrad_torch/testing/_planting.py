@@ -78,6 +78,19 @@ _PLANTERS: list[tuple[str, Planter]] = [
 ]
 
 
+def _coarse(array: Array) -> Array:
+    """Multiples of 1/64, or of less for small numbers.
+
+    Their sums and products are exact, so a tie stays one in whatever order a framework adds.
+    """
+    wide = widened(array)
+    largest = np.abs(wide[np.isfinite(wide)]).max(initial=0)
+    step = 2.0 ** max(min(np.frexp(largest)[1] - 7, -6), -1000)
+    with np.errstate(all="ignore"):
+        rounded = np.round(wide / step) * step
+    return np.array(np.where(np.isfinite(rounded), rounded, wide)).astype(array.dtype)
+
+
 def planted_cases(case: Case, count: int, seed: int) -> Iterator[tuple[str, Case]]:
     """`count` variants of `case`, each with a few words on what was planted.
 
@@ -86,10 +99,11 @@ def planted_cases(case: Case, count: int, seed: int) -> Iterator[tuple[str, Case
     """
     rng = np.random.default_rng(seed)
     floats = [i for i, array in enumerate(case.inputs) if is_inexact(array) and array.size]
+    coarse = [_coarse(array) if i in floats else array for i, array in enumerate(case.inputs)]
     for trial in range(count if floats else 0):
         lap, turn = divmod(trial, len(_PLANTERS))
         what, planter = _PLANTERS[turn]
-        inputs, upstream = list(case.inputs), case.upstream
+        inputs, upstream = list(coarse), case.upstream
         for i in floats if lap == 0 else [floats[(lap - 1 + turn) % len(floats)]]:
             others = [widened(inputs[j]) for j in floats if j != i]
             with np.errstate(over="ignore"):

@@ -87,9 +87,10 @@ def _plainer(array: Array) -> Iterator[Array]:
     if not is_inexact(array):
         return
     wide = widened(array)
-    for decimals in (0, 1, 2):
+    # Not decimals, which would round differently in the two frameworks.
+    for steps in (1, 4, 64):
         with np.errstate(all="ignore"):
-            rounded = np.round(wide, decimals)
+            rounded = np.round(wide * steps) / steps
         # A new zero or a new tie would be another fault than the one that was found.
         same_zeros = np.array_equal(rounded == 0, wide == 0)
         if same_zeros and len(np.unique(rounded)) == len(np.unique(wide)):

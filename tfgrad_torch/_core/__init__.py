@@ -1,0 +1,1 @@
+"""What every op stands on: the registry, the binding to PyTorch, conversion and checks."""

@@ -1,0 +1,230 @@
+"""Every private PyTorch name that this package relies on."""
+
+import contextlib
+import functools
+import inspect
+import logging
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, ParamSpec, TypeVar
+
+import torch
+from torch import Tensor
+from torch._compile import _disable_dynamo
+from torch._subclasses.fake_tensor import FakeTensor as FakeTensor
+from torch._subclasses.fake_tensor import FakeTensorMode as FakeTensorMode
+from torch._subclasses.fake_tensor import unset_fake_temporarily as unset_fake_temporarily
+from torch._subclasses.functional_tensor import FunctionalTensorMode as FunctionalTensorMode
+from torch.autograd import forward_ad
+from torch.autograd.graph import Node
+from torch.utils import _pytree
+from torch.utils.checkpoint import CheckpointFunction
+
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
+
+pytree = _pytree
+TreeSpec = _pytree.TreeSpec
+
+# The dispatcher.
+
+below_autograd = torch._C._AutoDispatchBelowAutograd
+autocast_disabled = torch._C._DisableAutocast
+has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
+
+
+def is_jit_tracing() -> bool:
+    return not torch.compiler.is_compiling() and torch._C._is_tracing()
+
+
+def bare_kernel(op: Any) -> Callable[..., Any]:
+    """A dispatcher op without its Python wrapper."""
+    return op._op
+
+
+def quick_apply(
+    cls: type[torch.autograd.Function],
+    run: Callable[..., Any],
+    save: Callable[..., Sequence[Tensor]],
+) -> Callable[..., Any]:
+    """`cls.apply` outside torch.func, as a twin class without the layers that only that needs.
+
+    On small tensors those layers would cost more than the op.
+    """
+    backward = cls.backward
+
+    def forward(ctx: Any, *inputs: Any) -> Any:
+        output = run(*inputs)
+        ctx.materialize_grads = False
+        ctx.to_save = ctx.saved_for_forward = tuple(save(ctx, output, *inputs))
+        return output
+
+    members = {
+        "forward": staticmethod(forward),
+        "setup_context": staticmethod(torch.autograd.Function.setup_context),
+    }
+    twin: Any = type(cls.__name__, (cls,), members)
+    twin._backward_cls.apply = lambda ctx, *grads: backward(ctx, *grads)
+    return super(torch.autograd.Function, twin).apply
+
+
+# Autograd.
+
+func_transform_is_active = torch._C._are_functorch_transforms_active
+# Whether a tensor is a gradient in a pass with `is_grads_batched=True`.
+is_vectorised = torch._C._functorch.is_legacy_batchedtensor
+forward_mode_enabled = forward_ad._set_fwd_grad_enabled
+# Tells apart backward passes that run through one node at the same time.
+backward_pass_id = torch._C._current_graph_task_id
+# The number of the next node that this thread will record. Each thread counts alone.
+next_node_number = torch._C._autograd._get_sequence_nr
+
+
+def forward_mode_is_active() -> bool:
+    return forward_ad._current_level >= 0
+
+
+def node_number(node: Node) -> int:
+    return node._sequence_nr()
+
+
+def was_changed_in_place(tensor: Tensor) -> bool:
+    return tensor._version > 0
+
+
+def view_base(tensor: Tensor) -> Tensor | None:
+    return tensor._base
+
+
+# Tells whether two dense tensors share their memory.
+storage_id = torch._C._storage_address  # type: ignore[attr-defined]
+
+
+# Whether a tensor is one of the zeros without memory that some backward passes give.
+is_immutable = Tensor._is_zerotensor
+
+
+class _Idle(torch.autograd.Function):
+    pass
+
+
+def reentrant_checkpoints_exist() -> bool:
+    """False only if none does. Each node refers to its class, so no graph need be walked."""
+    nodes, idle = (sys.getrefcount(f._backward_cls) for f in (CheckpointFunction, _Idle))
+    return nodes != idle
+
+
+def checkpoint_frame() -> Any:
+    """The state of the non-reentrant checkpoint that is running for the first time, or None."""
+    pack, _ = torch._C._autograd._top_saved_tensors_default_hooks(False) or (None, None)
+    if not getattr(pack, "__qualname__", "").startswith("_checkpoint_hook."):
+        return None
+    return inspect.getclosurevars(pack).nonlocals.get("frame")
+
+
+def are_fully_sharded(parameters: Sequence[Tensor]) -> bool:
+    """Whether FSDP manages any of `parameters`, in its sharded or its gathered form."""
+    fsdp = sys.modules.get("torch.distributed.fsdp")
+    if fsdp is None or not parameters:
+        return False
+    modules = list(sys.modules["torch.distributed._composable_state"]._module_state_mapping)
+    sharded = [module for module in modules if isinstance(module, fsdp.FSDPModule)]
+    current = {id(parameter) for module in sharded for parameter in module.parameters()}
+    return any(
+        id(p) in current
+        or getattr(p, "_fsdp_flattened", False)
+        or (bool(sharded) and hasattr(p, "device_mesh"))
+        for p in parameters
+    )
+
+
+def module_tables(module: torch.nn.Module) -> list[dict[str, Any]]:
+    """The dictionaries that an assignment to an attribute of `module` can land in."""
+    tables = vars(module), module._parameters, module._buffers, module._modules
+    # A TorchScript module keeps its state in C++.
+    return [table for table in tables if isinstance(table, dict)]
+
+
+# The compiler.
+
+# Tells the compiler a fact about a size that it only learns as the program runs.
+assume = torch._check
+
+# These log a traceback before they raise.
+_TRACING_LOGGERS = (
+    "torch._subclasses.fake_tensor",
+    "torch.fx.experimental.recording",
+    "torch.fx.experimental.symbolic_shapes",
+)
+
+
+def compiler_is_loaded() -> bool:
+    return "torch._dynamo" in sys.modules
+
+
+def never_compiled(function: Callable[_P, _R]) -> Callable[_P, _R]:
+    """Like `torch.compiler.disable`, without importing the compiler, which takes seconds."""
+    disabled = _disable_dynamo(function)
+
+    @functools.wraps(function)
+    def wrapper(*args: _P.args, **kwargs: _P.kwargs) -> _R:
+        return (disabled if "torch._dynamo" in sys.modules else function)(*args, **kwargs)
+
+    return wrapper
+
+
+class _PassingFakes(FakeTensorMode):
+    # What a fake tensor that outlives its block raises when it is used.
+    escape_message: str | None = None
+
+    def dispatch(self, *args: Any, **kwargs: Any) -> Any:
+        if self.escape_message is not None:
+            raise RuntimeError(self.escape_message)
+        return super().dispatch(*args, **kwargs)
+
+
+def _release(shape_env: Any) -> None:
+    """Its methods have caches, which would keep it alive once it has made a symbol."""
+    if shape_env.var_to_range:
+        worker = getattr(inspect.getmodule(shape_env), "_maybe_evaluate_static_worker", None)
+        for method in (worker, *vars(type(shape_env)).values()):
+            while method is not None:
+                getattr(method, "cache_clear", bool)()
+                method = getattr(method, "__wrapped__", None)
+
+
+@contextlib.contextmanager
+def fake_tensors(escape_message: str) -> Iterator[FakeTensorMode]:
+    """Makes ops give shapes and dtypes only. No kernel runs, and failures are not logged."""
+    from torch.fx.experimental.symbolic_shapes import ShapeEnv  # Slow: it imports SymPy.
+
+    def drop(record: logging.LogRecord) -> bool:
+        return False
+
+    # The ShapeEnv stands in for data-dependent sizes and for the results of `.item()`.
+    mode = _PassingFakes(
+        allow_non_fake_inputs=True,
+        allow_fallback_kernels=False,
+        shape_env=ShapeEnv(),
+        static_shapes=True,
+    )
+    # That cache belongs to the process, and keeps whatever it has seen for ever.
+    mode.cache_enabled = False
+    with contextlib.ExitStack() as stack:
+        stack.callback(_release, mode.shape_env)
+        for logger in map(logging.getLogger, _TRACING_LOGGERS):
+            logger.addFilter(drop)
+            stack.callback(logger.removeFilter, drop)
+        stack.callback(setattr, mode, "escape_message", escape_message)
+        yield stack.enter_context(mode)
+
+
+def fake_like(mode: FakeTensorMode, tensor: Tensor) -> Tensor:
+    """A fake leaf with the metadata of `tensor`, that does not require grad."""
+    if type(tensor) in (Tensor, torch.nn.Parameter) and tensor.layout == torch.strided:
+        return torch.empty_strided(
+            tensor.shape, tensor.stride(), dtype=tensor.dtype, device=tensor.device
+        )
+    with unset_fake_temporarily():
+        detached = tensor.detach()
+    return mode.from_tensor(detached)

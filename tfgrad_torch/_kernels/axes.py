@@ -1,0 +1,66 @@
+"""Reducing over a set of axes, which are kept until `without_dims`.
+
+PyTorch reads an empty `dims` as all axes, so these do not pass it on.
+"""
+
+import math
+
+import torch
+from torch import Tensor
+
+from .._core.checks import is_zero
+from .._core.convert import AxesLike, Dims, TensorLike, as_dims, as_tensor
+from .._core.dtypes import INTEGERS
+from .._core.torch_internals import assume
+
+
+def reduction_arguments(
+    op: str, x: TensorLike, axis: AxesLike, dtypes: tuple[torch.dtype, ...]
+) -> tuple[Tensor, Dims]:
+    x = as_tensor(op, "input_tensor", x, dtypes)
+    return x, as_dims(op, "axis", axis, x.dim())
+
+
+def total(x: Tensor, dims: Dims) -> Tensor:
+    return x.sum(dims, keepdim=True, dtype=x.dtype) if dims else x.clone()
+
+
+def mean(x: Tensor, dims: Dims) -> Tensor:
+    return x.mean(dims, keepdim=True) if dims else x.clone()
+
+
+def extreme(x: Tensor, dims: Dims, *, largest: bool) -> Tensor:
+    """PyTorch's `amax` and `amin` share g among ties as TensorFlow does, NaN included."""
+    for dim in dims:
+        if is_zero(x.shape[dim], if_unknown=True):
+            x = _with_identity_if_empty(x, dim, largest)
+    # With no axes there is still a rule: the gradient at NaN is NaN.
+    source, over = (x, dims) if dims else (x.unsqueeze(-1), (-1,))
+    return (torch.amax if largest else torch.amin)(source, over, keepdim=bool(dims))
+
+
+def _with_identity_if_empty(x: Tensor, dim: int, largest: bool) -> Tensor:
+    """PyTorch refuses an empty axis. Whether it is one may only show as a compiled program runs."""
+    limits = torch.iinfo(x.dtype) if x.dtype in INTEGERS else None
+    low, high = (limits.min, limits.max) if limits else (-math.inf, math.inf)
+    shape = list(x.shape)
+    shape[dim] = torch.sym_max(1 - shape[dim], 0)
+    padded = torch.cat([x, x.new_full(shape, low if largest else high)], dim)
+    assume(padded.shape[dim] != 0)
+    return padded
+
+
+def without_dims(kept: Tensor, dims: Dims, keepdims: bool | None) -> Tensor:
+    return kept if keepdims or not dims else kept.squeeze(dims)
+
+
+def squared_magnitude(x: Tensor) -> Tensor:
+    """|x|², which is real, with no root on the way."""
+    if x.is_complex():
+        return squared_magnitude(x.real) + squared_magnitude(x.imag)
+    return x * x
+
+
+def narrowed_like(result: Tensor, x: Tensor) -> Tensor:
+    """Undoes `widened`. The real result of a complex `x` stays real."""
+    return result if x.is_complex() else result.to(x.dtype)

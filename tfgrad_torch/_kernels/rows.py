@@ -1,0 +1,52 @@
+"""What the portable scatter and gather kernels share: index checks, and moving whole rows."""
+
+import torch
+from torch import Tensor
+
+from .._core.dtypes import as_signed_bits
+
+
+def as_rows(data: Tensor, ids: Tensor) -> Tensor:
+    """`data` with the dimensions that `ids` covers merged into one."""
+    return data.reshape(ids.numel(), *data.shape[ids.dim() :])
+
+
+def reads_ids(device: torch.device, size: int | None) -> bool:
+    """Whether a call checks its ids. Off the CPU, a given size buys a call that never waits."""
+    return size is None or device.type == "cpu"
+
+
+def position_name(argument: str, ids: Tensor, position: int) -> str:
+    if ids.dim() == 0:
+        return argument
+    coordinates = torch.unravel_index(torch.tensor(position, device="cpu"), ids.shape)
+    return f"{argument}[{', '.join(str(int(c)) for c in coordinates)}]"
+
+
+def check_range(
+    op: str, argument: str, ids: Tensor, size: int | None, *, negative_ok: bool = False
+) -> None:
+    """Raise for the first id outside [0, size)."""
+    flat = ids.reshape(-1).long()
+    bad = torch.zeros_like(flat, dtype=torch.bool) if negative_ok else flat < 0
+    if size is not None:
+        bad |= flat >= size
+    if bad.any():
+        position = int(bad.nonzero()[0])
+        value = int(flat[position])
+        rule = "must not be negative" if value < 0 else f"must be less than {size}"
+        raise IndexError(f"{op}: {position_name(argument, ids, position)} is {value}, but {rule}")
+
+
+def parked(ids: Tensor, size: int) -> Tensor:
+    """Flat int64 ids, with those outside [0, size) sent to a spare row, `size`."""
+    flat = ids.reshape(-1).long()
+    return torch.where((flat >= 0) & (flat < size), flat, size)
+
+
+def gather_rows(table: Tensor, ids: Tensor) -> Tensor:
+    """`table[ids]`, with a row of zeros for each id outside the table."""
+    bits = as_signed_bits(table)
+    padded = torch.cat([bits, bits.new_zeros(1, *table.shape[1:])])
+    rows = padded.index_select(0, parked(ids, table.shape[0]).to(table.device))
+    return rows.reshape((*ids.shape, *table.shape[1:])).contiguous().view(table.dtype)

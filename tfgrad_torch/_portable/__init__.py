@@ -1,1 +1,0 @@
-"""Each native kernel again in plain PyTorch, for the devices that have no native one."""

@@ -1,0 +1,1 @@
+"""Making, shaping and indexing tensors."""

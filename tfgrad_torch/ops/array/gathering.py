@@ -1,0 +1,118 @@
+"""Reading by index. A negative index is an error, not a count from the end."""
+
+import math
+import operator
+
+from torch import Tensor
+
+from ..._core.checks import check_has_axes, common_device
+from ..._core.convert import SizeLike, TensorLike, as_dim, as_indices, as_integer, as_tensor
+from ..._core.dtypes import ANY, NARROW_FLOATS, as_signed_bits
+from ..._core.registry import op
+from ..._core.unsigned import with_dtype_of
+from ..._kernels.row_ids import block_starts, indexed_sizes, row_ids
+from ..._kernels.segment import SegmentGather
+
+
+def _convert(op: str, params: TensorLike, indices: TensorLike) -> tuple[Tensor, Tensor]:
+    params = as_tensor(op, "params", params, ANY, beside=indices)
+    indices = as_indices(op, "indices", indices, beside=params)
+    check_has_axes(op, "params", params)
+    common_device(op, {"params": params, "indices": indices})
+    return params, indices
+
+
+def _check_batch(op: str, params: Tensor, indices: Tensor, batch: int) -> None:
+    if params.shape[:batch] != indices.shape[:batch]:
+        raise ValueError(
+            f"{op}: batch_dims is {batch}, but params of shape {list(params.shape)} and "
+            f"indices of shape {list(indices.shape)} differ in those axes"
+        )
+
+
+def _rows(params: Tensor, ids: Tensor, batch: int, first: int, stop: int) -> Tensor:
+    """Index the axes `first` to `stop` of params as one. `ids` shares its `batch` leading axes."""
+    outer, rows = params.shape[:first], math.prod(params.shape[first:stop])
+    if first > 0:
+        own = ids.shape[batch:]
+        starts = block_starts([*outer, *[1] * len(own)], rows, params.device)
+        spread = ids.to(params.device).reshape((*outer[:batch], *[1] * (first - batch), *own))
+        ids = starts + spread
+    return SegmentGather.call(params.reshape(math.prod(outer) * rows, *params.shape[stop:]), ids)
+
+
+def _elements(params: Tensor, ids: Tensor, batch: int) -> Tensor:
+    """`_rows` along the last axis, without an id for each element of the result.
+
+    Only for the CPU, where no id is dropped and PyTorch sums the gradient in a fixed order. It
+    would sum 16-bit floats in 16 bits.
+    """
+    outer, own = params.shape[:-1], ids.shape[batch:]
+    spread = ids.reshape(*outer[:batch], *[1] * (len(outer) - batch), math.prod(own))
+    picked = as_signed_bits(params).gather(-1, spread.expand(*outer, -1))
+    return with_dtype_of(picked.reshape((*outer, *own)), params.dtype)
+
+
+@op("gather")
+def gather(
+    params: TensorLike,
+    indices: TensorLike,
+    validate_indices: bool | None = None,
+    axis: SizeLike | None = None,
+    batch_dims: SizeLike | None = 0,
+    name: str | None = None,
+    *,
+    bad_indices_policy: str = "",
+) -> Tensor:
+    """The slices of `params` at `indices` along `axis`, which defaults to `batch_dims`.
+
+    The shape is `params.shape[:axis] + indices.shape[batch_dims:] + params.shape[axis + 1:]`,
+    and the first `batch_dims` axes of the two go in step. `validate_indices` is ignored. With
+    `bad_indices_policy="IGNORE"`, an index out of range reads zeros, as it does in TensorFlow on a
+    GPU, where models may pad with −1.
+
+    Gradient: a dense tensor, in which each slice has the sum of g over its copies.
+    """
+    op = "gather"
+    params, indices = _convert(op, params, indices)
+    given = operator.index(as_integer(op, "batch_dims", 0 if batch_dims is None else batch_dims))
+    if not -indices.dim() <= given <= indices.dim():
+        raise IndexError(
+            f"{op}: batch_dims is {given}, but indices has shape {list(indices.shape)}"
+        )
+    batch = given + indices.dim() if given < 0 else given
+    dim = params.dim() + as_dim(op, "axis", given if axis is None else axis, params.dim())
+    if dim < batch:
+        raise ValueError(f"{op}: axis is {axis}, which is one of the {batch} batch_dims")
+    _check_batch(op, params, indices, batch)
+    ids = row_ids(op, indices, [params.shape[dim]], False, bad_indices_policy)
+    keeps_all = params.is_cpu and bad_indices_policy != "IGNORE"
+    if 0 < dim == params.dim() - 1 and keeps_all and params.dtype not in NARROW_FLOATS:
+        return _elements(params, ids, batch)
+    return _rows(params, ids, batch, dim, dim + 1)
+
+
+@op("gather_nd")
+def gather_nd(
+    params: TensorLike,
+    indices: TensorLike,
+    batch_dims: SizeLike = 0,
+    name: str | None = None,
+    bad_indices_policy: str = "",
+) -> Tensor:
+    """The slices of `params` at the coordinates that the last axis of `indices` holds.
+
+    The first `batch_dims` axes of the two go in step. With `bad_indices_policy="IGNORE"`, an
+    index out of range gives zeros instead of an error.
+
+    Gradient: a dense tensor, in which each slice has the sum of g over its copies.
+    """
+    op = "gather_nd"
+    params, indices = _convert(op, params, indices)
+    batch = operator.index(as_integer(op, "batch_dims", batch_dims))
+    if not 0 <= batch < params.dim():
+        raise IndexError(f"{op}: batch_dims is {batch}, but params has shape {list(params.shape)}")
+    sizes = indexed_sizes(op, indices, "params of shape", params.shape, batch)
+    _check_batch(op, params, indices, batch)
+    ids = row_ids(op, indices, sizes, True, bad_indices_policy)
+    return _rows(params, ids, batch, batch, batch + len(sizes))

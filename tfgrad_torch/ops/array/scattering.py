@@ -1,0 +1,202 @@
+"""Writing by index. The last axis of `indices` holds coordinates, which must not be negative."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from ..._core.binding import Context, Derivatives, Op, Saved, bind, only_tangent
+from ..._core.checks import check_has_axes, common_device
+from ..._core.convert import (
+    IntegersLike,
+    TensorLike,
+    as_indices,
+    as_list,
+    as_one_dtype,
+    as_size,
+    as_tensor,
+)
+from ..._core.dtypes import ANY, NUMBERS, DTypes, as_signed_bits, widened
+from ..._core.memory import check_fits_memory
+from ..._core.registry import op
+from ..._core.releases import DEFAULT, Rules
+from ..._core.unsigned import with_dtype_of
+from ..._kernels.batching import Batch, InDims, batch_first
+from ..._kernels.row_ids import block_starts, indexed_sizes, row_ids
+from ..._kernels.rows import parked
+from ..._kernels.segment import SegmentGather, UnsortedSegmentSum
+
+
+def _targets(
+    op: str, indices: Tensor, updates: Tensor, name: str, shape: Sequence[int], policy: str
+) -> tuple[Tensor, int]:
+    """The row of each update, and the number of rows, once the indexed axes are merged."""
+    sizes = indexed_sizes(op, indices, name, shape, 0)
+    wanted = [*indices.shape[:-1], *shape[len(sizes) :]]
+    if list(updates.shape) != wanted:
+        raise ValueError(
+            f"{op}: updates has shape {list(updates.shape)}, but indices of shape "
+            f"{list(indices.shape)} and {name} {list(shape)} call for {wanted}"
+        )
+    return row_ids(op, indices, sizes, True, policy), math.prod(sizes)
+
+
+@op("scatter_nd")
+def scatter_nd(
+    indices: TensorLike,
+    updates: TensorLike,
+    shape: IntegersLike,
+    bad_indices_policy: str = "",
+    name: str | None = None,
+) -> Tensor:
+    """Zeros of `shape`, with each slice of `updates` added at its coordinates. Repeats add up.
+
+    With `bad_indices_policy="IGNORE"`, an index out of range is dropped instead of an error.
+
+    Gradient: each update gets g at its coordinates.
+    """
+    op = "scatter_nd"
+    updates = as_tensor(op, "updates", updates, ANY, beside=indices)
+    indices = as_indices(op, "indices", indices, beside=updates)
+    common_device(op, {"indices": indices, "updates": updates})
+    sizes = [as_size(op, f"shape[{axis}]", size) for axis, size in enumerate(as_list(shape))]
+    check_fits_memory(op, "shape", sizes, sizes, updates)
+    ids, rows = _targets(op, indices, updates, "shape", sizes, bad_indices_policy)
+    if updates.dtype == torch.bool:
+        return UnsortedSegmentSum.call(updates.int(), ids, rows).reshape(sizes) != 0
+    return UnsortedSegmentSum.call(updates, ids, rows).reshape(sizes)
+
+
+def _convert(
+    op: str, tensor: TensorLike, indices: TensorLike, updates: TensorLike, dtypes: DTypes
+) -> tuple[Tensor, Tensor, Tensor]:
+    tensor, updates = as_one_dtype(op, ("tensor", "updates"), (tensor, updates), dtypes, indices)
+    indices = as_indices(op, "indices", indices, beside=tensor)
+    check_has_axes(op, "tensor", tensor)
+    common_device(op, {"tensor": tensor, "indices": indices, "updates": updates})
+    return tensor, indices, updates
+
+
+@op("tensor_scatter_nd_add")
+def tensor_scatter_nd_add(
+    tensor: TensorLike,
+    indices: TensorLike,
+    updates: TensorLike,
+    bad_indices_policy: str = "",
+    name: str | None = None,
+) -> Tensor:
+    """A copy of `tensor` with each slice of `updates` added at its coordinates. Repeats add up.
+
+    With `bad_indices_policy="IGNORE"`, an index out of range is dropped instead of an error.
+
+    Gradient: `tensor` gets g, and each update gets g at its coordinates.
+    """
+    op = "tensor_scatter_nd_add"
+    tensor, indices, updates = _convert(op, tensor, indices, updates, NUMBERS)
+    ids, rows = _targets(op, indices, updates, "tensor of shape", tensor.shape, bad_indices_policy)
+    sums = UnsortedSegmentSum.call(widened(as_signed_bits(updates)), ids, rows)
+    return with_dtype_of(as_signed_bits(tensor) + sums.reshape(tensor.shape), tensor.dtype)
+
+
+@bind("overwrite_rows")
+class OverwriteRows(Op[[Tensor, Tensor, Tensor, Tensor], Tensor]):
+    """A copy of `table` with `table[ids] = updates`. The 1-D ids are distinct or out of range.
+
+    Each update gets the gradient of its row in `fed_ids`, which has the ids and perhaps repeats.
+    """
+
+    signature = "(Tensor table, Tensor ids, Tensor updates, Tensor fed_ids) -> Tensor"
+
+    @classmethod
+    def fake(cls, table: Tensor, ids: Tensor, updates: Tensor, fed_ids: Tensor) -> Tensor:
+        check_has_axes(cls.op_name, "table", table)
+        return table.new_empty(table.shape)
+
+    @classmethod
+    def portable(cls, table: Tensor, ids: Tensor, updates: Tensor, fed_ids: Tensor) -> Tensor:
+        check_has_axes(cls.op_name, "table", table)
+        rows = table.shape[0]
+        # The dropped updates go to a spare row, since to filter them would wait for the device.
+        out = table.new_empty((rows + 1, *table.shape[1:]))
+        out[:rows] = table
+        as_signed_bits(out).index_put_((parked(ids, rows),), as_signed_bits(updates))
+        return out.resize_(table.shape)
+
+    @classmethod
+    def save(
+        cls, ctx: Context, out: Tensor, table: Tensor, ids: Tensor, updates: Tensor, fed_ids: Tensor
+    ) -> Saved:
+        ctx.rows = out.shape[0]
+        return ids, fed_ids
+
+    @classmethod
+    def _cleared(cls, table: Tensor, ids: Tensor) -> Tensor:
+        return cls.call(table, ids, table.new_zeros(()).expand(*ids.shape, *table.shape[1:]), ids)
+
+    @classmethod
+    def pullback(cls, ctx: Context, saved: Saved, g: Tensor) -> Derivatives:
+        (ids, fed_ids), (need_table, _, need_updates, _) = saved, ctx.needs_input_grad
+        return (
+            cls._cleared(g, ids) if need_table else None,
+            None,
+            SegmentGather.call(g, fed_ids) if need_updates else None,
+            None,
+        )
+
+    @classmethod
+    def pushforward(cls, ctx: Context, saved: Saved, tangents: Derivatives) -> Tensor:
+        (ids, fed_ids), (table, _, updates, _) = saved, tangents
+        if updates is None:
+            return cls._cleared(only_tangent(tangents), ids)
+        written = UnsortedSegmentSum.call(updates, fed_ids, ctx.rows)
+        return written if table is None else written + cls._cleared(table, ids)
+
+    @classmethod
+    def vmap(cls, info: Batch, in_dims: InDims, *inputs: Tensor) -> tuple[Tensor, int]:
+        table, ids, updates, fed_ids = batch_first(info, in_dims, inputs)
+        starts = block_starts([info.batch_size, 1], table.shape[1], ids.device)
+        ids, fed_ids = (
+            torch.where((each >= 0) & (each < table.shape[1]), each + starts, -1).flatten()
+            for each in (ids, fed_ids)
+        )
+        out = cls.call(table.flatten(0, 1), ids, updates.flatten(0, 1), fed_ids)
+        return out.reshape(table.shape), 0
+
+
+def _last_writes(ids: Tensor, rows: int) -> Tensor:
+    """The 1-D `ids`, with -1 for each that a later one repeats."""
+    places, turns = parked(ids, rows), torch.arange(ids.shape[0], device=ids.device)
+    last = turns.new_zeros(()).expand(rows + 1).scatter_reduce(0, places, turns, "amax")
+    return torch.where(last.gather(0, places) == turns, ids, -1)
+
+
+@op("tensor_scatter_nd_update")
+def tensor_scatter_nd_update(
+    tensor: TensorLike,
+    indices: TensorLike,
+    updates: TensorLike,
+    name: str | None = None,
+    *,
+    rules: Rules = DEFAULT,
+) -> Tensor:
+    """A copy of `tensor` with each slice of `updates` written at its coordinates.
+
+    The last write to a place wins, on every device.
+
+    Gradient: whatever ends up in the result gets its g, and whatever was overwritten exactly 0.
+    Under `compat`, as in TensorFlow, an update that a later one overwrites gets g too.
+    """
+    op = "tensor_scatter_nd_update"
+    tensor, indices, updates = _convert(op, tensor, indices, updates, ANY)
+    ids, rows = _targets(op, indices, updates, "tensor of shape", tensor.shape, "DEFAULT")
+    row_shape = tensor.shape[indices.shape[-1] :]
+    ids = ids.to(tensor.device).reshape(-1)
+    last_ids = _last_writes(ids, rows)
+    out = OverwriteRows.call(
+        tensor.reshape(rows, *row_shape),
+        last_ids,
+        updates.to(tensor.device).reshape(ids.shape[0], *row_shape),
+        ids if rules.scatter_feeds_overwritten else last_ids,
+    )
+    return out.reshape(tensor.shape)

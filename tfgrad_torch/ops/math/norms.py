@@ -1,0 +1,255 @@
+"""Norms, and the ops that scale by one."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..._core.binding import Context, Derivatives, Saved, bind, is_first_order, only_tangent
+from ..._core.checks import check_broadcasts_to
+from ..._core.convert import AxesLike, Dims, TensorLike, as_dims, as_list, as_operands, as_tensor
+from ..._core.dtypes import FLOATS, INEXACT, INTEGERS, NUMBERS, REAL, as_signed_bits, widened
+from ..._core.registry import op
+from ..._core.releases import DEFAULT, Rules
+from ..._core.unsigned import with_dtype_of
+from ..._kernels.axes import (
+    extreme,
+    narrowed_like,
+    reduction_arguments,
+    squared_magnitude,
+    total,
+    without_dims,
+)
+from ..._kernels.batching import LeadingBatch
+from .arithmetic import Maximum, Pow
+from .guarded import DivNoNan
+from .unary import Abs, Rsqrt, Sqrt
+
+
+def _sum_of_squares(x: Tensor, dims: Dims) -> Tensor:
+    return total(squared_magnitude(x), dims)
+
+
+def _constant(value: float, like: Tensor) -> Tensor:
+    # A 0-d CPU tensor goes with any device.
+    return torch.scalar_tensor(value, dtype=like.dtype, device="cpu")
+
+
+@bind("reduce_euclidean_norm")
+class ReduceEuclideanNorm(LeadingBatch[[Tensor, Sequence[int], bool]]):
+    """The real norm over `dims`, which are negative and are kept."""
+
+    signature = "(Tensor x, int[] dims, bool guards_zero) -> Tensor"
+    fuses = True
+
+    @classmethod
+    def portable(cls, x: Tensor, dims: Sequence[int], guards_zero: bool) -> Tensor:
+        return _sum_of_squares(x, tuple(dims)).sqrt().contiguous()
+
+    @classmethod
+    def save(
+        cls, ctx: Context, out: Tensor, x: Tensor, dims: Sequence[int], guards_zero: bool
+    ) -> Saved:
+        ctx.dims, ctx.guards_zero = tuple(dims), guards_zero
+        return x, out
+
+    @staticmethod
+    def _direction(ctx: Context, x: Tensor, out: Tensor) -> Tensor:
+        return DivNoNan.call(x, out.to(x.dtype)) if ctx.guards_zero else x / out
+
+    @classmethod
+    def pullback(cls, ctx: Context, saved: Saved, g: Tensor) -> Derivatives:
+        x, out = saved
+        if ctx.guards_zero:
+            return cls._direction(ctx, x, out) * g, None, None
+        if is_first_order(g):
+            return x / (out / g), None, None
+        # A zero g multiplies instead, since dividing by it would make the Hessian NaN.
+        is_zero = g == 0
+        return x / (out / torch.where(is_zero, 1, g)) * torch.where(is_zero, g, 1), None, None
+
+    @classmethod
+    def pushforward(cls, ctx: Context, saved: Saved, tangents: Derivatives) -> Tensor:
+        terms = cls._direction(ctx, *saved).conj_physical() * only_tangent(tangents)
+        return total(terms.real if terms.is_complex() else terms, ctx.dims)
+
+
+@op("math.reduce_euclidean_norm", "reduce_euclidean_norm")
+def reduce_euclidean_norm(
+    input_tensor: TensorLike,
+    axis: AxesLike = None,
+    keepdims: bool = False,
+    name: str | None = None,
+    *,
+    rules: Rules = DEFAULT,
+) -> Tensor:
+    """The square root of the sum of |x|² over `axis`, in the input's dtype. Integers round down.
+
+    Gradient: x / (out / g), which is NaN where the norm is 0. Under `compat("2.22")` it is
+    0 there, and up to 2.0 there is none.
+    """
+    x, dims = reduction_arguments("reduce_euclidean_norm", input_tensor, axis, NUMBERS)
+    if x.dtype in INTEGERS:
+        # The sum wraps in the dtype, as TensorFlow's does, and may come out negative.
+        squares = with_dtype_of(_sum_of_squares(as_signed_bits(x), dims), x.dtype)
+        out = squares.double().clamp(min=0).sqrt()
+    else:
+        x = x if rules.euclidean_norm_is_connected else x.detach()
+        out = ReduceEuclideanNorm.call(widened(x), dims, rules.norm_guards_zero)
+    return without_dims(out, dims, keepdims).to(x.dtype)
+
+
+@op("norm", "linalg.norm")
+def norm(
+    tensor: TensorLike,
+    ord: Any = "euclidean",
+    axis: AxesLike = None,
+    keepdims: bool | None = None,
+    name: str | None = None,
+    *,
+    rules: Rules = DEFAULT,
+) -> Tensor:
+    """A vector norm over one axis or all, or a matrix norm over a pair of axes.
+
+    `ord` is "euclidean" or a positive number, inf included. For matrices it is "euclidean",
+    "fro", 1 (the largest sum along the first axis of the pair), inf (along the second) or 2 (the
+    largest singular value; NaN if an element is not finite). A complex input gives a real result,
+    unless the norm is euclidean.
+
+    Gradient: that of the norm's formula in `abs`, `sqrt`, `pow` and `reduce_max`. At a euclidean
+    norm of 0 it is NaN unless g is 0; under `compat("2.22")` it is 0.
+    """
+    x = as_tensor("norm", "tensor", tensor, INEXACT)
+    dims = as_dims("norm", "axis", axis, x.dim())
+    if axis is not None and len(dims) not in (1, 2):
+        raise ValueError(f"norm: axis is {as_list(axis)}, but must be None, one axis or a pair")
+    is_matrix = axis is not None and len(dims) == 2
+    _check_order(ord, is_matrix)
+    wide = widened(x)
+    if ord in ("euclidean", "fro") or (ord == 2 and not is_matrix):
+        return without_dims(_euclidean(rules, wide, dims), dims, keepdims).to(x.dtype)
+    out = _matrix_norm(wide, ord, dims) if is_matrix else _vector_norm(wide, ord, dims)
+    return narrowed_like(without_dims(out, dims, keepdims), x)
+
+
+def _check_order(ord: Any, is_matrix: bool) -> None:
+    if is_matrix and ord not in ("euclidean", "fro", 1, 2, math.inf):
+        raise ValueError(
+            f"norm: ord is {ord!r}, but for a matrix must be 'euclidean', 'fro', 1, 2 or inf"
+        )
+    is_number = isinstance(ord, (int, float, np.integer, np.floating))
+    if not is_matrix and not (ord > 0 if is_number else ord == "euclidean"):
+        raise ValueError(
+            f"norm: ord is {ord!r}, but for a vector must be 'euclidean' or a positive number"
+        )
+
+
+def _euclidean(rules: Rules, x: Tensor, dims: Dims) -> Tensor:
+    squares = _sum_of_squares(x, dims)
+    if not rules.norm_guards_zero:
+        return Sqrt.call(squares)
+    # The maximum changes no value. It passes no gradient to a NaN sum, as in TensorFlow.
+    return torch.where(squares == 0, 0, Sqrt.call(Maximum.call(squares, _constant(0, squares))))
+
+
+def _vector_norm(x: Tensor, ord: float, dims: Dims) -> Tensor:
+    sizes = Abs.call(x)
+    if ord == 1:
+        return total(sizes, dims)
+    if ord == math.inf:
+        return extreme(sizes, dims, largest=True)
+    powers = total(Pow.call(sizes, _constant(ord, sizes)), dims)
+    return Pow.call(powers, _constant(1 / ord, sizes))
+
+
+def _matrix_norm(x: Tensor, ord: float, dims: Dims) -> Tensor:
+    if ord != 2:
+        summed, compared = dims if ord == 1 else dims[::-1]
+        return extreme(total(Abs.call(x), (summed,)), (compared,), largest=True)
+    matrices = x.movedim(dims, (-2, -1))
+    # PyTorch's SVD raises on inf and NaN. Such a matrix gets a NaN norm and a NaN gradient.
+    is_finite = matrices.isfinite().all(-1, keepdim=True).all(-2, keepdim=True)
+    singular = torch.linalg.svdvals(torch.where(is_finite, matrices, 0))
+    largest = extreme(Abs.call(singular), (-1,), largest=True).unsqueeze(-1)
+    spoiled = total(torch.where(is_finite, 0, matrices), (-2, -1)) * math.nan
+    return torch.where(is_finite, largest, spoiled.real).movedim((-2, -1), dims)
+
+
+@op("math.l2_normalize", "nn.l2_normalize", "linalg.l2_normalize", "l2_normalize")
+def l2_normalize(
+    x: TensorLike,
+    axis: AxesLike = None,
+    epsilon: TensorLike = 1e-12,
+    name: str | None = None,
+    dim: AxesLike = None,
+) -> Tensor:
+    """x·rsqrt(maximum(sum of |x|² over `axis`, epsilon)). `dim` is an old name of `axis`.
+
+    `epsilon` bounds the squared norm, where PyTorch's `normalize` bounds the norm.
+
+    Gradient: that of the formula; g / sqrt(epsilon) where the bound applies.
+    """
+    op = "l2_normalize"
+    if dim is not None and axis is not None:
+        raise ValueError(f"{op}: axis is {axis} and dim is {dim}, but only one may be given")
+    x = as_tensor(op, "x", x, INEXACT)
+    wide = widened(x)
+    squares = _sum_of_squares(wide, as_dims(op, "axis", axis if dim is None else dim, x.dim()))
+    scale = Rsqrt.call(Maximum.call(squares, _as_bound(op, "epsilon", epsilon, "x", x, squares)))
+    return (wide * scale).to(x.dtype)
+
+
+def _as_bound(
+    op: str, argument: str, value: TensorLike, x_name: str, x: Tensor, norms: Tensor
+) -> Tensor:
+    """`value` in the dtype of the `norms` that it bounds. It must broadcast to x's shape."""
+    if isinstance(value, (int, float)):
+        # A product, so that torch.compile keeps the number an input instead of a constant.
+        return _constant(1, norms) * float(value)
+    if isinstance(value, (Tensor, np.ndarray, np.generic)):
+        bound = as_tensor(op, argument, value, REAL, beside=x).to(norms.dtype)
+    else:
+        bound = as_operands(op, norms, value, FLOATS, (x_name, argument))[1]
+    check_broadcasts_to(op, argument, bound, x_name, x)
+    return bound
+
+
+@op("clip_by_norm")
+def clip_by_norm(
+    t: TensorLike,
+    clip_norm: TensorLike,
+    axes: AxesLike = None,
+    name: str | None = None,
+    *,
+    rules: Rules = DEFAULT,
+) -> Tensor:
+    """t·clip_norm / maximum(euclidean norm over `axes`, clip_norm).
+
+    `clip_norm` may be a tensor that broadcasts to `t`. A negative one counts as 0, but flips the
+    signs under `compat` up to 2.15. An infinite one gives NaN, but clips nothing under 2.22.
+
+    Gradient: that of the formula, for `clip_norm` too. It is g where t is all zeros, and that of
+    a clipped t where the norm equals the bound.
+    """
+    op = "clip_by_norm"
+    t = as_tensor(op, "t", t, FLOATS)
+    wide = widened(t)
+    squares = _sum_of_squares(wide, as_dims(op, "axes", axes, t.dim()))
+    bound = _as_bound(op, "clip_norm", clip_norm, "t", t, squares)
+    if rules.clip_floors_bound:
+        bound = Maximum.call(bound, _constant(0, bound))
+    norms = torch.where(squares > 0, Sqrt.call(squares), squares)
+
+    def clipped(bound: Tensor) -> Tensor:
+        return (wide * bound / Maximum.call(norms, bound)).to(t.dtype)
+
+    if not rules.clip_by_infinity_is_identity:
+        return clipped(bound)
+    largest = torch.finfo(t.dtype).max
+    if isinstance(clip_norm, (int, float)) and not torch.compiler.is_compiling():
+        return t.clone() if clip_norm > largest else clipped(bound)
+    is_unbounded = bound > largest
+    return torch.where(is_unbounded.to(t.device), t, clipped(torch.where(is_unbounded, 1, bound)))

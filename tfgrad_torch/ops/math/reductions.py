@@ -1,0 +1,176 @@
+"""Reductions.
+
+`axis` is None for all axes, an int or a list. `[]` reduces nothing, where PyTorch reduces all.
+"""
+
+import math
+
+import torch
+from torch import Tensor
+
+from ..._core.binding import Context, Derivatives, Saved, bind, only_tangent
+from ..._core.convert import AxesLike, Dims, TensorLike
+from ..._core.dtypes import INEXACT, INTEGERS, NUMBERS, REAL, as_signed_bits, widened
+from ..._core.registry import op
+from ..._core.unsigned import as_sort_keys, from_sort_keys, unsigned_divmod, with_dtype_of
+from ..._kernels.axes import (
+    extreme,
+    mean,
+    narrowed_like,
+    reduction_arguments,
+    squared_magnitude,
+    total,
+    without_dims,
+)
+from ..._kernels.batching import LeadingBatch
+from .scans import Cumprod
+from .unary import Sqrt
+
+
+@op("math.reduce_sum", "reduce_sum")
+def reduce_sum(
+    input_tensor: TensorLike, axis: AxesLike = None, keepdims: bool = False, name: str | None = None
+) -> Tensor:
+    """The sum over `axis`. Integers keep their dtype, and wrap.
+
+    Gradient: each element gets its sum's g.
+    """
+    x, dims = reduction_arguments("reduce_sum", input_tensor, axis, NUMBERS)
+    sums = total(widened(as_signed_bits(x)), dims)
+    return with_dtype_of(without_dims(sums, dims, keepdims), x.dtype)
+
+
+def _integer_mean(x: Tensor, dims: Dims) -> Tensor:
+    sums, count = total(x.long(), dims), max(math.prod([x.shape[dim] for dim in dims]), 1)
+    if x.dtype == torch.uint64:
+        return unsigned_divmod(sums, torch.full_like(sums, count))[0]
+    return sums.div(count, rounding_mode="trunc")
+
+
+@op("math.reduce_mean", "reduce_mean")
+def reduce_mean(
+    input_tensor: TensorLike, axis: AxesLike = None, keepdims: bool = False, name: str | None = None
+) -> Tensor:
+    """The mean over `axis`. An empty one is NaN, or an integer 0.
+
+    Integers are summed in 64 bits, and round towards zero.
+
+    Gradient: each element gets its mean's g over the count.
+    """
+    x, dims = reduction_arguments("reduce_mean", input_tensor, axis, NUMBERS)
+    means = _integer_mean(x, dims) if x.dtype in INTEGERS else mean(widened(x), dims)
+    return with_dtype_of(without_dims(means, dims, keepdims), x.dtype)
+
+
+@bind("reduce_prod")
+class ReduceProd(LeadingBatch[[Tensor]]):
+    """The product along the last axis. PyTorch's own gradient divides, so it fails on underflow."""
+
+    signature = "(Tensor x) -> Tensor"
+
+    @classmethod
+    def portable(cls, x: Tensor) -> Tensor:
+        return x.prod(-1, dtype=x.dtype).contiguous()
+
+    @classmethod
+    def save(cls, ctx: Context, out: Tensor, x: Tensor) -> Saved:
+        return (x,)
+
+    @staticmethod
+    def _others(x: Tensor) -> Tensor:
+        """For each element, the product of those before it times that of those after it."""
+        x = x.contiguous()
+        before, after = (
+            Cumprod.call(x, -1, True, reverse, True, False) for reverse in (False, True)
+        )
+        return before * after
+
+    @classmethod
+    def pullback(cls, ctx: Context, saved: Saved, g: Tensor) -> Derivatives:
+        return (g.unsqueeze(-1) * cls._others(saved[0].conj_physical()),)
+
+    @classmethod
+    def pushforward(cls, ctx: Context, saved: Saved, tangents: Derivatives) -> Tensor:
+        return (only_tangent(tangents) * cls._others(saved[0])).sum(-1)
+
+
+def _product(x: Tensor, dims: Dims) -> Tensor:
+    kept_shape = [1 if dim in dims else x.shape[dim] for dim in range(-x.dim(), 0)]
+    if dims:
+        rows = x.movedim(sorted(dims), list(range(-len(dims), 0))).flatten(-len(dims))
+    else:
+        rows = x.unsqueeze(-1)
+    return ReduceProd.call(rows).reshape(kept_shape)
+
+
+@op("math.reduce_prod", "reduce_prod")
+def reduce_prod(
+    input_tensor: TensorLike, axis: AxesLike = None, keepdims: bool = False, name: str | None = None
+) -> Tensor:
+    """The product over `axis`. Integers keep their dtype, and wrap.
+
+    Gradient: g times the product of the other elements. Nothing is divided, so it is exact with
+    zeros and where the whole product underflows. At three or more zeros, the derivatives are
+    exact to the third order.
+    """
+    x, dims = reduction_arguments("reduce_prod", input_tensor, axis, NUMBERS)
+    products = _product(widened(as_signed_bits(x)), dims)
+    return with_dtype_of(without_dims(products, dims, keepdims), x.dtype)
+
+
+def _reduce_extreme(
+    op: str, x: TensorLike, axis: AxesLike, keepdims: bool, *, largest: bool
+) -> Tensor:
+    x, dims = reduction_arguments(op, x, axis, REAL)
+    keys = extreme(widened(as_sort_keys(x)), dims, largest=largest)
+    return from_sort_keys(without_dims(keys, dims, keepdims), x.dtype).to(x.dtype)
+
+
+@op("math.reduce_min", "reduce_min")
+def reduce_min(
+    input_tensor: TensorLike, axis: AxesLike = None, keepdims: bool = False, name: str | None = None
+) -> Tensor:
+    """The minimum over `axis`. NaN propagates. An empty one is inf, or the largest integer.
+
+    Gradient: (x == out) / count·g, so ties share g evenly and a NaN result gives NaN.
+    """
+    return _reduce_extreme("reduce_min", input_tensor, axis, keepdims, largest=False)
+
+
+@op("math.reduce_max", "reduce_max")
+def reduce_max(
+    input_tensor: TensorLike, axis: AxesLike = None, keepdims: bool = False, name: str | None = None
+) -> Tensor:
+    """The maximum over `axis`. NaN propagates. An empty one is −inf, or the lowest integer.
+
+    Gradient: (x == out) / count·g, so ties share g evenly and a NaN result gives NaN.
+    """
+    return _reduce_extreme("reduce_max", input_tensor, axis, keepdims, largest=True)
+
+
+def _variance(x: Tensor, dims: Dims) -> Tensor:
+    return mean(squared_magnitude(x - mean(x, dims)), dims)
+
+
+@op("math.reduce_variance", "reduce_variance")
+def reduce_variance(
+    input_tensor: TensorLike, axis: AxesLike = None, keepdims: bool = False, name: str | None = None
+) -> Tensor:
+    """The mean of |x − mean|² over `axis`: divided by the count, not by one less. It is real.
+
+    Gradient: 2g·(x − mean) / count.
+    """
+    x, dims = reduction_arguments("reduce_variance", input_tensor, axis, INEXACT)
+    return narrowed_like(without_dims(_variance(widened(x), dims), dims, keepdims), x)
+
+
+@op("math.reduce_std", "reduce_std")
+def reduce_std(
+    input_tensor: TensorLike, axis: AxesLike = None, keepdims: bool = False, name: str | None = None
+) -> Tensor:
+    """The square root of `reduce_variance`.
+
+    Gradient: g·(x − mean) / (count·out). Where all elements are equal it is NaN, unless g is 0.
+    """
+    x, dims = reduction_arguments("reduce_std", input_tensor, axis, INEXACT)
+    return narrowed_like(without_dims(Sqrt.call(_variance(widened(x), dims)), dims, keepdims), x)

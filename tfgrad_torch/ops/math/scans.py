@@ -1,0 +1,163 @@
+"""Scans. `reverse` runs from the end."""
+
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from ..._core.binding import Context, Derivatives, Saved, bind, is_first_order, only_tangent
+from ..._core.checks import is_readable
+from ..._core.convert import SizeLike, TensorLike, as_dim, as_tensor
+from ..._core.dtypes import INTEGERS, NUMBERS, as_signed_bits, widened
+from ..._core.registry import op
+from ..._core.releases import DEFAULT, Rules
+from ..._core.unsigned import with_dtype_of
+from ..._kernels.batching import LeadingBatch
+from .guarded import DivNoNan
+
+
+class Scan(NamedTuple):
+    """Which elements each output covers."""
+
+    dim: int
+    exclusive: bool
+    reverse: bool
+
+    def sum(self, x: Tensor) -> Tensor:
+        return self._run(torch.cumsum, 0, x)
+
+    def prod(self, x: Tensor) -> Tensor:
+        return self._run(torch.cumprod, 1, x)
+
+    def transposed_sum(self, x: Tensor) -> Tensor:
+        """For each element, the sum of `x` over the outputs that cover it."""
+        return Scan(self.dim, self.exclusive, not self.reverse).sum(x)
+
+    def _run(self, accumulate: Any, identity: int, x: Tensor) -> Tensor:
+        if self.reverse:
+            x = x.flip(self.dim)
+        if self.exclusive:
+            shape = list(x.shape)
+            length, shape[self.dim] = shape[self.dim], 1
+            x = torch.cat([x.new_full(shape, identity), x], self.dim).narrow(self.dim, 0, length)
+        out = accumulate(x, self.dim, dtype=x.dtype)
+        return out.flip(self.dim) if self.reverse else out
+
+
+@op("math.cumsum", "cumsum")
+def cumsum(
+    x: TensorLike,
+    axis: SizeLike = 0,
+    exclusive: bool = False,
+    reverse: bool = False,
+    name: str | None = None,
+) -> Tensor:
+    """The running sum, in x's dtype. `exclusive` leaves each element out of its own sum.
+
+    Gradient: the running sum of g in the other direction.
+    """
+    x = as_tensor("cumsum", "x", x, NUMBERS)
+    scan = Scan(as_dim("cumsum", "axis", axis, x.dim()), bool(exclusive), bool(reverse))
+    return with_dtype_of(scan.sum(widened(as_signed_bits(x))), x.dtype)
+
+
+@bind("cumprod")
+class Cumprod(LeadingBatch[[Tensor, int, bool, bool, bool, bool]]):
+    """The running product along `dim`, which is negative.
+
+    A non-zero x has the partial out / x. A zero has the product of the other factors with
+    `exact_at_zero`, NaN with `nan_at_zero`, and else 0.
+    """
+
+    signature = (
+        "(Tensor x, int dim, bool exclusive, bool reverse, bool exact_at_zero, "
+        "bool nan_at_zero=False) -> Tensor"
+    )
+
+    @classmethod
+    def portable(
+        cls, x: Tensor, dim: int, exclusive: bool, reverse: bool, exact: bool, nan: bool = False
+    ) -> Tensor:
+        return Scan(dim, exclusive, reverse).prod(x).contiguous()
+
+    @classmethod
+    def save(
+        cls,
+        ctx: Context,
+        out: Tensor,
+        x: Tensor,
+        dim: int,
+        exclusive: bool,
+        reverse: bool,
+        exact: bool,
+        nan: bool = False,
+    ) -> Saved:
+        ctx.scan, ctx.exact_at_zero, ctx.nan_at_zero = Scan(dim, exclusive, reverse), exact, nan
+        return x, out
+
+    @classmethod
+    def _split_at_zeros(cls, scan: Scan, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Where x is 0; and for each output, its count of zeros and the product of the rest."""
+        is_zero = x == 0
+        return (
+            is_zero,
+            scan.sum(is_zero.int()),
+            cls.call(torch.where(is_zero, 1, x), *scan, True, False),
+        )
+
+    @classmethod
+    def pullback(cls, ctx: Context, saved: Saved, g: Tensor) -> Derivatives:
+        x, out = (tensor.conj_physical() for tensor in saved)
+        scan, first_order = ctx.scan, is_first_order(g)
+        divide = torch.div if ctx.nan_at_zero else DivNoNan.call
+        dx = divide(scan.transposed_sum(out * g), x)
+        if ctx.exact_at_zero and not (first_order and is_readable(x) and x.all()):
+            is_zero, count, rest = cls._split_at_zeros(scan, x)
+            terms = rest * g
+            at_zero = scan.transposed_sum(torch.where(count == 1, terms, 0))
+            if not first_order:
+                # 0 in value, but differentiable: this gives the true Hessian of two zeros.
+                zeros = torch.where(is_zero, x, 0)
+                pairs = torch.where((count == 2) & terms.isfinite(), terms, 0)
+                at_zero = at_zero + scan.transposed_sum(pairs * scan.sum(zeros))
+                at_zero = at_zero - zeros * scan.transposed_sum(pairs)
+            dx = torch.where(is_zero, at_zero, dx)
+        return dx, *[None] * (len(ctx.needs_input_grad) - 1)
+
+    @classmethod
+    def pushforward(cls, ctx: Context, saved: Saved, tangents: Derivatives) -> Tensor:
+        (x, out), scan, tangent = saved, ctx.scan, only_tangent(tangents)
+        total = out * scan.sum(tangent / x if ctx.nan_at_zero else DivNoNan.call(tangent, x))
+        if not ctx.exact_at_zero:
+            return total
+        is_zero, count, rest = cls._split_at_zeros(scan, x)
+        zeros, moves = torch.where(is_zero, x, 0), torch.where(is_zero, tangent, 0)
+        moved = scan.sum(moves)
+        # 0 in value, as in `pullback`: each of two zeros times the other's tangent.
+        crossed = scan.sum(zeros) * moved - scan.sum(zeros * moves)
+        pairs = torch.where((count == 2) & (rest * crossed).isfinite(), rest * crossed, 0)
+        return total + torch.where(count == 1, rest * moved, pairs)
+
+
+@op("math.cumprod", "cumprod")
+def cumprod(
+    x: TensorLike,
+    axis: SizeLike = 0,
+    exclusive: bool = False,
+    reverse: bool = False,
+    name: str | None = None,
+    *,
+    rules: Rules = DEFAULT,
+) -> Tensor:
+    """The running product, in x's dtype. `exclusive` leaves each element out of its own product.
+
+    Gradient: the sum of g·out over the outputs that hold the element, divided by it. At a zero
+    it is the exact derivative, but 0 under `compat` up to 2.21, and NaN up to 2.4. At three or more
+    zeros along the axis, the derivatives are exact to the second order.
+    """
+    x = as_tensor("cumprod", "x", x, NUMBERS)
+    scan = Scan(as_dim("cumprod", "axis", axis, x.dim()), bool(exclusive), bool(reverse))
+    if x.dtype in INTEGERS:
+        return with_dtype_of(scan.prod(as_signed_bits(x)), x.dtype)
+    at_zero = rules.cumprod_at_zero
+    return Cumprod.call(widened(x), *scan, at_zero == "exact", at_zero == "nan").to(x.dtype)

@@ -1,0 +1,86 @@
+"""Losses."""
+
+import torch
+from torch import Tensor
+
+from ..._core.binding import Context, Derivatives, Saved, bind
+from ..._core.checks import check_broadcasts_to, check_has_axes
+from ..._core.convert import SizeLike, TensorLike, as_dim, as_operands, as_tensor
+from ..._core.dtypes import FLOATS, REAL, widened
+from ..._core.registry import op
+from ..._core.releases import DEFAULT, Rules
+from ..._kernels.batching import LeadingBatch
+
+_OP = "softmax_cross_entropy_with_logits"
+
+
+@bind(_OP)
+class SoftmaxCrossEntropy(LeadingBatch[[Tensor, Tensor]]):
+    """The cross-entropy along the last axis, for operands of one shape and dtype.
+
+    The rule takes the labels to sum to 1. PyTorch's own scales the softmax by their sum.
+    """
+
+    signature = "(Tensor labels, Tensor logits) -> Tensor"
+    fuses = True
+
+    @classmethod
+    def portable(cls, labels: Tensor, logits: Tensor) -> Tensor:
+        return logits.log_softmax(-1).mul_(labels).sum(-1).neg_().contiguous()
+
+    @classmethod
+    def save(cls, ctx: Context, out: Tensor, labels: Tensor, logits: Tensor) -> Saved:
+        return labels, logits
+
+    @classmethod
+    def pullback(cls, ctx: Context, saved: Saved, g: Tensor) -> Derivatives:
+        (labels, logits), g = saved, g.unsqueeze(-1)
+        need_labels, need_logits = ctx.needs_input_grad
+        return (
+            -g * logits.log_softmax(-1) if need_labels else None,
+            g * (logits.softmax(-1) - labels) if need_logits else None,
+        )
+
+    @classmethod
+    def pushforward(cls, ctx: Context, saved: Saved, tangents: Derivatives) -> Tensor:
+        (labels, logits), (t_labels, t_logits) = saved, tangents
+        terms = []
+        if t_labels is not None:
+            terms.append(-t_labels * logits.log_softmax(-1))
+        if t_logits is not None:
+            terms.append(t_logits * (logits.softmax(-1) - labels))
+        return sum(terms[1:], terms[0]).sum(-1)
+
+
+@op("nn.softmax_cross_entropy_with_logits", "softmax_cross_entropy_with_logits")
+def softmax_cross_entropy_with_logits(
+    labels: TensorLike,
+    logits: TensorLike,
+    axis: SizeLike | None = -1,
+    name: str | None = None,
+    *,
+    rules: Rules = DEFAULT,
+) -> Tensor:
+    """−sum(labels·log_softmax(logits)) along `axis`, in the dtype of `logits`.
+
+    `labels` may have any real or bool dtype, and must broadcast to the shape of `logits`. A logit
+    of −inf under a label of 0 gives NaN.
+
+    Gradient: `logits` gets g·(softmax − labels), which is the true derivative only if the labels
+    sum to 1: a row of all-zero labels has a loss of 0, yet a gradient of g·softmax. `labels` gets
+    −g·log_softmax, or nothing under `compat("1.15")`.
+    """
+    logits = as_tensor(_OP, "logits", logits, FLOATS, beside=labels)
+    check_has_axes(_OP, "logits", logits)
+    wide = widened(logits)
+    if isinstance(labels, (list, tuple)):
+        labels = as_operands(_OP, labels, wide, FLOATS, ("labels", "logits"))[0]
+    labels = as_tensor(_OP, "labels", labels, (*REAL, torch.bool), beside=logits)
+    check_broadcasts_to(_OP, "labels", labels, "logits", logits)
+    dim = as_dim(_OP, "axis", -1 if axis is None else axis, logits.dim())
+    if not rules.cross_entropy_feeds_labels:
+        labels = labels.detach()
+    labels = labels.to(wide.device, wide.dtype).expand_as(wide)
+    if dim != -1:
+        labels, wide = labels.movedim(dim, -1), wide.movedim(dim, -1)
+    return SoftmaxCrossEntropy.call(labels, wide).to(logits.dtype)
