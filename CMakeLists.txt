@@ -72,7 +72,8 @@ add_library(tfgrad MODULE
   csrc/cpu/segment_sorted.cpp
   csrc/cpu/segment_unsorted.cpp
   csrc/cpu/stitch.cpp
-  csrc/cpu/streams.cpp)
+  csrc/cpu/streams.cpp
+  csrc/cpu/update.cpp)
 target_link_libraries(tfgrad PRIVATE tfgrad_core)
 
 list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")

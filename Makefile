@@ -73,6 +73,7 @@ sanitize-cpu: tools
 
 bench: tools $(VENV)/tensorflow/2.22.0/.installed $(VENV)/peers/.installed
 	PYTHONPATH=$(VENV)/tensorflow/2.22.0:$(VENV)/peers $(PYTHON) -m benchmarks.race $(BENCH)
+	OMP_PROC_BIND=true $(PYTHON) -m benchmarks.optimizers
 	$(PYTHON) -m benchmarks.gradients_overhead
 
 install: tfgrad_torch/libtfgrad.so
@@ -100,6 +101,7 @@ $(VENV)/torch/%/.installed: | $(VENV)/.torch
 # Each release in a folder of its own, since two cannot share site-packages.
 $(VENV)/tensorflow/%/.installed: | $(VENV)/.torch
 	$(PIP) --no-compile --upgrade --target $(@D) tensorflow-cpu==$*
+	$(PIP) --no-compile --upgrade --target $(@D) --no-deps tf_keras==$*
 	touch $@
 
 $(VENV)/peers/.installed: | $(VENV)/.torch

@@ -37,7 +37,7 @@ endif
 test-emulated: tools
 	$(call emulated_build,emulated)
 	$(call emulated,emulated) MALLOC_PERTURB_=165 $(CUDA_PYTEST) -k "emulated or cuda" tests/cuda \
-	  tests/ops/test_values.py tests/ops/test_kernels.py tests/ops/test_modes.py tests/kernels
+	  tests/ops/test_values.py tests/ops/test_kernels.py tests/ops/test_modes.py tests/kernels tests/optimizers/test_kernels.py
 
 # tests/cuda/rehearsal hides what a GPU machine may lack.
 rehearse-gpu: test-nvcc test-emulated

@@ -8,5 +8,5 @@ function(tfgrad_cuda_unit name)
   set(TFGRAD_CUDA_UNITS ${TFGRAD_CUDA_UNITS} "${unit}" PARENT_SCOPE)
 endfunction()
 
-tfgrad_cuda_unit(moves gather partition parts pointwise pointwise_loop sort stitch stream upload)
+tfgrad_cuda_unit(moves gather partition parts pointwise pointwise_loop sort stitch stream update upload)
 tfgrad_cuda_unit(segments reduce_runs segment spread walk)

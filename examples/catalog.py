@@ -14,6 +14,8 @@ from examples import (
     mixture_of_experts,
     mixture_of_experts_tf,
     obvious,
+    retrieval,
+    retrieval_tf,
 )
 from examples.training import Problem
 
@@ -48,5 +50,8 @@ EXAMPLES = [
         message_passing_tf.loss,
         message_passing.loss,
         obvious.message_passing,
+    ),
+    Example(
+        "Retrieval", retrieval.make_problem(), retrieval_tf.loss, retrieval.loss, obvious.retrieval
     ),
 ]

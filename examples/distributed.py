@@ -43,7 +43,7 @@ def train_share(problem: Problem) -> tuple[list[Step], list[list[int]]]:
     scale = ranks * len(tokens) / len(problem.data["tokens"])
     mixture = Mixture(problem)
     model = nn.parallel.DistributedDataParallel(mixture)
-    optimizer = torch.optim.SGD(model.parameters(), problem.learning_rate)
+    optimizer = problem.make_optimizer(model.parameters())
     history, loads = [], []
     for _ in range(STEPS):
         loads.append(mixture.count_tokens(tokens))

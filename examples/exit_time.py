@@ -39,7 +39,9 @@ def make_problem() -> Problem:
         "output": np.zeros((width, 1)),
     }
     data = {"inside": rng.uniform(-1, 1, (64, 1)), "ends": np.array([[-1.0], [1.0]])}
-    return Problem(weights, data, learning_rate=0.03)
+    return Problem(
+        weights, data, "SGD", {"learning_rate": 0.01, "momentum": 0.8, "global_clipnorm": 2.0}
+    )
 
 
 if __name__ == "__main__":

@@ -48,7 +48,7 @@ def make_problem() -> Problem:
         "message": np.zeros((width, width)),
         "readout": rng.normal(size=(width, CLASSES)) / width**0.5,
     }
-    return Problem(weights, data, learning_rate=0.2)
+    return Problem(weights, data, "RMSprop", {"learning_rate": 0.02})
 
 
 if __name__ == "__main__":

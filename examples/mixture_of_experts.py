@@ -46,7 +46,7 @@ def make_problem() -> Problem:
     for i in range(EXPERTS):
         weights[f"hidden_{i}"] = rng.normal(size=(features, hidden)) / features**0.5
         weights[f"output_{i}"] = rng.normal(size=(hidden, classes)) / hidden**0.5
-    return Problem(weights, {"tokens": tokens, "labels": labels}, learning_rate=0.1)
+    return Problem(weights, {"tokens": tokens, "labels": labels}, "Adam", {"learning_rate": 0.01})
 
 
 if __name__ == "__main__":

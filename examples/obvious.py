@@ -1,4 +1,4 @@
-"""The three losses in PyTorch's own ops. They look right, and each drifts from TensorFlow."""
+"""The losses in PyTorch's own ops. They look right, and each drifts from TensorFlow."""
 
 import torch
 import torch.nn.functional as F
@@ -44,3 +44,12 @@ def message_passing(
     p = torch.where(allowed, torch.softmax(logits, -1), 0)
     entropy = -torch.xlogy(p, p).sum(1).mean()
     return F.cross_entropy(logits, labels, ignore_index=-1) + ENTROPY_WEIGHT * entropy
+
+
+def retrieval(weights: Weights, users: Tensor, items: Tensor) -> Tensor:
+    # Drifts here: the gradient is dense, so repeated ids are summed before they are squared.
+    queries, candidates = (
+        weights["user_table"][users],
+        weights["item_table"][items] @ weights["projection"],
+    )
+    return F.cross_entropy(queries @ candidates.T, torch.arange(len(items)))

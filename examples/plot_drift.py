@@ -18,7 +18,7 @@ def main() -> None:
     parser.add_argument("output", nargs="?", default="docs/drift.png")
     path = parser.parse_args().output
 
-    figure = Figure(figsize=(9, 4.6), layout="constrained")
+    figure = Figure(figsize=(2.8 * len(EXAMPLES), 4.6), layout="constrained")
     axes = figure.subplots(2, len(EXAMPLES), sharex=True, squeeze=False)
     steps = np.arange(1, training.STEPS + 1)
     for example, (above, below) in zip(EXAMPLES, axes.T, strict=True):
@@ -36,7 +36,7 @@ def main() -> None:
             gaps = training.largest_gaps(history, twin)
             print(f"{example.title:26}{label:17}loss {gaps[0]:.1e}  gradients {gaps[1]:.1e}")
         above.set(title=example.title, ylim=(0, None))
-        below.set(xlabel="SGD step", ylim=(FLOOR / 5, 5), yticks=[1e-16, 1e-12, 1e-8, 1e-4, 1])
+        below.set(xlabel="step", ylim=(FLOOR / 5, 5), yticks=[1e-16, 1e-12, 1e-8, 1e-4, 1])
     axes[0, 0].set_ylabel("loss")
     axes[1, 0].set_ylabel("gap to TensorFlow's loss")
     axes[0, 0].legend(frameon=False)

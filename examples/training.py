@@ -1,6 +1,6 @@
-"""Plain SGD in float64, with a record of every step to compare."""
+"""A training loop in float64, with a record of every step to compare."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,7 +23,12 @@ class Problem:
 
     weights: Arrays
     data: Arrays
-    learning_rate: float
+    # The name of one of Keras's optimizers, and its arguments.
+    optimizer: str
+    options: dict[str, Any]
+
+    def make_optimizer(self, weights: Iterable[Tensor]) -> Any:
+        return getattr(tg.compat("2.22").keras.optimizers, self.optimizer)(weights, **self.options)
 
 
 @dataclass(frozen=True)
@@ -35,15 +40,15 @@ class Step:
 def train(loss: Callable[..., Tensor], problem: Problem, steps: int = STEPS) -> list[Step]:
     weights = {name: torch.tensor(w, requires_grad=True) for name, w in problem.weights.items()}
     data = {name: torch.tensor(array) for name, array in problem.data.items()}
+    optimizer = problem.make_optimizer(weights.values())
     history = []
     for _ in range(steps):
         value = loss(weights, **data)
         found = tg.gradients(value, list(weights.values()), create_graph=False)
         gradients = {name: g for name, g in zip(weights, found, strict=True) if g is not None}
-        history.append(Step(value.item(), {name: g.numpy() for name, g in gradients.items()}))
-        with torch.no_grad():
-            for name, gradient in gradients.items():
-                weights[name] -= problem.learning_rate * gradient
+        dense = {name: g.to_dense().numpy() for name, g in gradients.items()}
+        history.append(Step(value.item(), dense))
+        optimizer.apply_gradients(zip(found, weights.values(), strict=True))
     return history
 
 

@@ -15,13 +15,14 @@ def train(loss: Callable[..., tf.Tensor], problem: Problem, steps: int = STEPS) 
     def loss_and_gradients(data: dict[str, tf.Tensor]) -> Any:
         value = loss(weights, **data)
         found = zip(weights, tf.gradients(value, list(weights.values())), strict=True)
-        return value, {name: tf.convert_to_tensor(g) for name, g in found if g is not None}
+        return value, {name: g for name, g in found if g is not None}
 
     graph = tf.function(loss_and_gradients, autograph=False)
+    optimizer = getattr(tf.keras.optimizers, problem.optimizer)(**problem.options)
     history = []
     for _ in range(steps):
         value, gradients = graph(data)
-        history.append(Step(float(value), {name: g.numpy() for name, g in gradients.items()}))
-        for name, gradient in gradients.items():
-            weights[name].assign_sub(problem.learning_rate * gradient)
+        dense = {name: tf.convert_to_tensor(g).numpy() for name, g in gradients.items()}
+        history.append(Step(float(value), dense))
+        optimizer.apply_gradients([(g, weights[name]) for name, g in gradients.items()])
     return history

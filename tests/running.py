@@ -17,7 +17,7 @@ def value_and_gradients(function, sample, upstream=None, backend=CPU, create_gra
     with backend.context():
         outputs = bound(*[t.requires_grad_() for t in inputs])
         results = [*outputs, *gradients_of(outputs, inputs, upstream, create_graph)]
-    return [None if t is None else t.detach().cpu() for t in results]
+    return [None if t is None else t.detach().to_dense().cpu() for t in results]
 
 
 def gradients_of(outputs, inputs, upstream=None, create_graph=False):
@@ -27,9 +27,10 @@ def gradients_of(outputs, inputs, upstream=None, create_graph=False):
         return [None] * len(inputs)
     seeds = [upstream(i, out).to(out.device) for i, out in live]
     live_outputs = [out for _, out in live]
-    return torch.autograd.grad(
+    grads = torch.autograd.grad(
         live_outputs, inputs, seeds, create_graph=create_graph, allow_unused=True
     )
+    return [grad if grad is None or grad.is_meta else grad.to_dense() for grad in grads]
 
 
 def smooth_upstream(_, out):
@@ -41,7 +42,8 @@ def wild_upstream(_, out):
 
 
 def float_outputs(bound):
-    return lambda *inputs: tuple(out for out in bound(*inputs) if is_differentiable(out))
+    """On copies, since PyTorch's checks cannot take the sparse gradient that a leaf may get."""
+    return lambda *inputs: tuple(filter(is_differentiable, bound(*map(torch.clone, inputs))))
 
 
 def assert_close(actual, expected, **options):

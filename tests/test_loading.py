@@ -59,5 +59,5 @@ def test_the_plain_apply_serves_where_the_quick_one_cannot_be_built(monkeypatch)
 
     monkeypatch.setattr(torch_internals, "quick_apply", unbuildable)
     y = torch.tensor([2.0, 0.0], requires_grad=True)
-    out = binding._quickest_apply(tg.functions.DivNoNan)(torch.ones(2), y)
+    out = binding.quickest_apply(tg.functions.DivNoNan, None, None)(torch.ones(2), y)
     assert torch.autograd.grad(out.sum(), y)[0].tolist() == [-0.25, 0]

@@ -1,6 +1,7 @@
 # Written by `make api` from the declarations. Do not edit.
 import torch
-from tfgrad_torch import (functions, linalg, math, nn, testing)
+from collections.abc import (Iterable)
+from tfgrad_torch import (functions, keras, linalg, math, nn, testing, v1)
 from tfgrad_torch._core.config import (show_config)
 from tfgrad_torch._core.convert import (AxesLike, SizeLike, TensorLike)
 from tfgrad_torch._namespace import (Namespace, compat)
@@ -10,12 +11,12 @@ from tfgrad_torch.autodiff._gradients import (gradients, stop_gradient)
 from tfgrad_torch.autodiff._tape import (GradientTape)
 from tfgrad_torch.autodiff._unconnected import (UnconnectedGradients)
 from tfgrad_torch.ops.array.encoding import (one_hot)
-from tfgrad_torch.ops.array.gathering import (gather, gather_nd)
 from tfgrad_torch.ops.array.partition import (dynamic_partition)
 from tfgrad_torch.ops.array.scattering import (scatter_nd, tensor_scatter_nd_add)
 from tfgrad_torch.ops.array.stitch import (Parts)
 from tfgrad_torch.ops.math.arithmetic import (floormod, floormod as mod, maximum, minimum, pow,
     squared_difference)
+from tfgrad_torch.ops.math.clipping import (clip_by_value)
 from tfgrad_torch.ops.math.guarded import (div_no_nan, div_no_nan as divide_no_nan, mul_no_nan,
     mul_no_nan as multiply_no_nan, nextafter, reciprocal_no_nan, xdivy)
 from tfgrad_torch.ops.math.norms import (l2_normalize)
@@ -30,23 +31,32 @@ from tfgrad_torch.ops.segment import (segment_max, segment_mean, segment_min, se
 from torch import (Tensor)
 from typing import (Any)
 
-__all__ = ["GradientTape", "Namespace", "UnconnectedGradients", "abs", "ceil", "clip_by_norm",
-    "compat", "cond", "cumprod", "cumsum", "default_gradient", "div_no_nan", "divide_no_nan",
-    "dynamic_partition", "dynamic_stitch", "floor", "floormod", "functions", "gather", "gather_nd",
-    "gradients", "l2_normalize", "linalg", "math", "maximum", "minimum", "mod", "mul_no_nan",
-    "multiply_no_nan", "nextafter", "nn", "norm", "nth_element", "one_hot",
-    "parallel_dynamic_stitch", "pow", "reciprocal", "reciprocal_no_nan", "reduce_euclidean_norm",
-    "reduce_max", "reduce_mean", "reduce_min", "reduce_prod", "reduce_std", "reduce_sum",
-    "reduce_variance", "round", "rsqrt", "scatter_nd", "segment_max", "segment_mean", "segment_min",
-    "segment_prod", "segment_sum", "show_config", "softmax_cross_entropy_with_logits", "sqrt",
-    "squared_difference", "stop_gradient", "tensor_scatter_nd_add", "tensor_scatter_nd_update",
-    "testing", "top_k", "unsorted_segment_max", "unsorted_segment_mean", "unsorted_segment_min",
-    "unsorted_segment_prod", "unsorted_segment_sqrt_n", "unsorted_segment_sum", "while_loop",
-    "xdivy", "xlog1py", "xlogy"]
+__all__ = ["GradientTape", "Namespace", "UnconnectedGradients", "abs", "ceil",
+    "clip_by_global_norm", "clip_by_norm", "clip_by_value", "compat", "cond", "cumprod", "cumsum",
+    "default_gradient", "div_no_nan", "divide_no_nan", "dynamic_partition", "dynamic_stitch",
+    "floor", "floormod", "functions", "gather", "gather_nd", "gradients", "keras", "l2_normalize",
+    "linalg", "math", "maximum", "minimum", "mod", "mul_no_nan", "multiply_no_nan", "nextafter",
+    "nn", "norm", "nth_element", "one_hot", "parallel_dynamic_stitch", "pow", "reciprocal",
+    "reciprocal_no_nan", "reduce_euclidean_norm", "reduce_max", "reduce_mean", "reduce_min",
+    "reduce_prod", "reduce_std", "reduce_sum", "reduce_variance", "round", "rsqrt", "scatter_nd",
+    "segment_max", "segment_mean", "segment_min", "segment_prod", "segment_sum", "show_config",
+    "softmax_cross_entropy_with_logits", "sqrt", "squared_difference", "stop_gradient",
+    "tensor_scatter_nd_add", "tensor_scatter_nd_update", "testing", "top_k", "unsorted_segment_max",
+    "unsorted_segment_mean", "unsorted_segment_min", "unsorted_segment_prod",
+    "unsorted_segment_sqrt_n", "unsorted_segment_sum", "v1", "while_loop", "xdivy", "xlog1py",
+    "xlogy"]
 
 __version__: str
+def clip_by_global_norm(t_list: Iterable[TensorLike | None], clip_norm: TensorLike, use_norm: TensorLike | None=None, name: str | None=None) -> tuple[list[Tensor | None], Tensor]:
+    """Each tensor times clip_norm·minimum(1 / norm, 1 / clip_norm), and that global norm.
+
+    `None` stays `None`. A norm that is not finite makes every result NaN, and so does an infinite
+    `clip_norm`, except under `compat("2.22")`.
+
+    Gradient: that of the formula.
+    """
 def clip_by_norm(t: TensorLike, clip_norm: TensorLike, axes: AxesLike=None, name: str | None=None) -> Tensor:
-    """t·clip_norm / maximum(euclidean norm over `axes`, clip_norm).
+    """t·clip_norm / maximum(euclidean norm over `axes`, clip_norm). `None` gives `None`.
 
     `clip_norm` may be a tensor that broadcasts to `t`. A negative one counts as 0, but flips the
     signs under `compat` up to 2.15. An infinite one gives NaN, but clips nothing under 2.22.
@@ -70,6 +80,26 @@ def dynamic_stitch(indices: Parts, data: Parts, name: str | None=None, *, size: 
 
     Gradient: the winning row gets g, and an overwritten row exactly 0. Under `compat("2.21")`
     an overwritten row gets g too.
+    """
+def gather(params: TensorLike, indices: TensorLike, validate_indices: bool | None=None, axis: SizeLike | None=None, batch_dims: SizeLike | None=0, name: str | None=None, *, bad_indices_policy: str='') -> Tensor:
+    """The slices of `params` at `indices` along `axis`, which defaults to `batch_dims`.
+
+    The shape is `params.shape[:axis] + indices.shape[batch_dims:] + params.shape[axis + 1:]`,
+    and the first `batch_dims` axes of the two go in step. `validate_indices` is ignored. With
+    `bad_indices_policy="IGNORE"`, an index out of range reads zeros, as it does in TensorFlow on a
+    GPU, where models may pad with −1.
+
+    Gradient: each slice gets the sum of g over its copies. Under
+    `compat(release, sparse_gradients=True)` it is sparse if `axis` is 0.
+    """
+def gather_nd(params: TensorLike, indices: TensorLike, batch_dims: SizeLike=0, name: str | None=None, bad_indices_policy: str='') -> Tensor:
+    """The slices of `params` at the coordinates that the last axis of `indices` holds.
+
+    The first `batch_dims` axes of the two go in step. With `bad_indices_policy="IGNORE"`, an
+    index out of range gives zeros instead of an error.
+
+    Gradient: each slice gets the sum of g over its copies. Under
+    `compat(release, sparse_gradients=True)` it is sparse if `indices` has shape [n, 1].
     """
 def norm(tensor: TensorLike, ord: Any='euclidean', axis: AxesLike=None, keepdims: bool | None=None, name: str | None=None) -> Tensor:
     """A vector norm over one axis or all, or a matrix norm over a pair of axes.

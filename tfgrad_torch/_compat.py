@@ -1,6 +1,7 @@
 """Lays the declared names out as TensorFlow's modules: for the package, and for each release."""
 
 import importlib
+import itertools
 import sys
 from importlib.machinery import ModuleSpec
 from types import ModuleType
@@ -33,21 +34,22 @@ class Namespace(ModuleType):
         return importlib.import_module, (self.__name__,)
 
 
-_namespaces: list[tuple[tuple[int, int], Namespace]] = []
+_namespaces: list[tuple[tuple[int, int], bool, Namespace]] = []
 
 
 @public("compat")
-def compat(release: str) -> Namespace:
+def compat(release: str, *, sparse_gradients: bool = False) -> Namespace:
     """The whole API, following a TensorFlow release such as "2.21.0".
 
-    `release` is a `tf.__version__` string. Namespaces hold no global state, so several work side
-    by side, across threads and under `torch.compile`.
+    `release` is a `tf.__version__` string. With `sparse_gradients`, `gather` and `gather_nd` give
+    a sparse gradient wherever TensorFlow gives `IndexedSlices`. Namespaces hold no global state, so
+    several work side by side, across threads and under `torch.compile`.
     """
     # No regular expression, so that Dynamo can trace a call.
     parts = release.split(".") if isinstance(release, str) else []
     if len(parts) >= 2 and all([part.isascii() and part.isdigit() for part in parts[:2]]):  # noqa: C419
-        for known, namespace in _namespaces:
-            if (int(parts[0]), int(parts[1])) <= known:
+        for known, is_sparse, namespace in _namespaces:
+            if (int(parts[0]), int(parts[1])) <= known and is_sparse == bool(sparse_gradients):
                 return namespace
     major, minor = max(RELEASES)
     raise ValueError(
@@ -60,11 +62,13 @@ def lay_out(package: ModuleType) -> None:
     """Gives `package` its public names, and makes the namespaces that `compat` returns."""
     shared: dict[int, Any] = {}
     _fill(package, _PACKAGE, DEFAULT, shared)
-    for (major, minor), rules in RELEASES.items():
-        spelling = f"{_PACKAGE}.compat('{major}.{minor}')"
-        namespace = Namespace(f"{_PACKAGE}._release_{major}_{minor}", spelling)
+    for (major, minor), is_sparse in itertools.product(RELEASES, (False, True)):
+        suffix, option = ("_sparse", ", sparse_gradients=True") if is_sparse else ("", "")
+        spelling = f"{_PACKAGE}.compat('{major}.{minor}'{option})"
+        namespace = Namespace(f"{_PACKAGE}._release_{major}_{minor}{suffix}", spelling)
+        rules = RELEASES[major, minor]._replace(sparse_gradients=is_sparse)
         _fill(namespace, spelling, rules, shared)
-        _namespaces.append(((major, minor), namespace))
+        _namespaces.append(((major, minor), is_sparse, namespace))
 
 
 def _fill(root: ModuleType, spelling: str, rules: Rules, shared: dict[int, Any]) -> None:

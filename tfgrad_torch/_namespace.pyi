@@ -3,11 +3,12 @@ from types import ModuleType
 
 import tfgrad_torch as _tg
 
-def compat(release: str) -> Namespace:
+def compat(release: str, *, sparse_gradients: bool = False) -> Namespace:
     """The whole API, following a TensorFlow release such as "2.21.0".
 
-    `release` is a `tf.__version__` string. Namespaces hold no global state, so several work side
-    by side, across threads and under `torch.compile`.
+    `release` is a `tf.__version__` string. With `sparse_gradients`, `gather` and `gather_nd` give
+    a sparse gradient wherever TensorFlow gives `IndexedSlices`. Namespaces hold no global state, so
+    several work side by side, across threads and under `torch.compile`.
     """
 
 class Namespace(ModuleType):
@@ -16,7 +17,9 @@ class Namespace(ModuleType):
     UnconnectedGradients = _tg.UnconnectedGradients
     abs = staticmethod(_tg.abs)
     ceil = staticmethod(_tg.ceil)
+    clip_by_global_norm = staticmethod(_tg.clip_by_global_norm)
     clip_by_norm = staticmethod(_tg.clip_by_norm)
+    clip_by_value = staticmethod(_tg.clip_by_value)
     compat = staticmethod(_tg.compat)
     cond = staticmethod(_tg.cond)
     cumprod = staticmethod(_tg.cumprod)
@@ -32,6 +35,7 @@ class Namespace(ModuleType):
     gather = staticmethod(_tg.gather)
     gather_nd = staticmethod(_tg.gather_nd)
     gradients = staticmethod(_tg.gradients)
+    keras = _tg.keras
     l2_normalize = staticmethod(_tg.l2_normalize)
     linalg = _tg.linalg
     math = _tg.math
@@ -80,6 +84,7 @@ class Namespace(ModuleType):
     unsorted_segment_prod = staticmethod(_tg.unsorted_segment_prod)
     unsorted_segment_sqrt_n = staticmethod(_tg.unsorted_segment_sqrt_n)
     unsorted_segment_sum = staticmethod(_tg.unsorted_segment_sum)
+    v1 = _tg.v1
     while_loop = staticmethod(_tg.while_loop)
     xdivy = staticmethod(_tg.xdivy)
     xlog1py = staticmethod(_tg.xlog1py)

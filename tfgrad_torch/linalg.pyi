@@ -1,11 +1,12 @@
 # Written by `make api` from the declarations. Do not edit.
 import torch
 from tfgrad_torch._core.convert import (AxesLike, TensorLike)
+from tfgrad_torch.ops.math.clipping import (global_norm)
 from tfgrad_torch.ops.math.norms import (l2_normalize)
 from torch import (Tensor)
 from typing import (Any)
 
-__all__ = ["l2_normalize", "norm"]
+__all__ = ["global_norm", "l2_normalize", "norm"]
 
 def norm(tensor: TensorLike, ord: Any='euclidean', axis: AxesLike=None, keepdims: bool | None=None, name: str | None=None) -> Tensor:
     """A vector norm over one axis or all, or a matrix norm over a pair of axes.

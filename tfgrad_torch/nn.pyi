@@ -5,8 +5,13 @@ from tfgrad_torch.ops.math.norms import (l2_normalize)
 from tfgrad_torch.ops.math.selection import (top_k)
 from torch import (Tensor)
 
-__all__ = ["l2_normalize", "softmax_cross_entropy_with_logits", "top_k"]
+__all__ = ["embedding_lookup", "l2_normalize", "softmax_cross_entropy_with_logits", "top_k"]
 
+def embedding_lookup(params: TensorLike, ids: TensorLike, max_norm: TensorLike | None=None, name: str | None=None) -> Tensor:
+    """The rows of `params` at `ids`, each clipped to the norm `max_norm` if that is given.
+
+    Gradient: a sparse row for each id.
+    """
 def softmax_cross_entropy_with_logits(labels: TensorLike, logits: TensorLike, axis: SizeLike | None=-1, name: str | None=None) -> Tensor:
     """−sum(labels·log_softmax(logits)) along `axis`, in the dtype of `logits`.
 

@@ -20,7 +20,8 @@ _INTRODUCTION = """\
 
 `g` is the upstream gradient and `out` the result. Every product is IEEE, so 0·inf is NaN. `name=`
 is accepted and ignored, and is left out of the signatures. See [Ops](ops.md) for the conventions
-and errors that all share, and [Releases](releases.md) for `compat` and the departures.
+and errors that all share, and [Releases](releases.md) for `compat` and the departures. A
+"thin" op costs what PyTorch's own does, and takes a sparse upstream gradient only if that does.
 """
 _DTYPE_GROUPS = {
     "floats": dtypes.FLOATS,
@@ -52,6 +53,7 @@ def _entry(declaration: Declaration) -> str:
         facts.append(f"Also {', '.join(f'`{alias}`' for alias in aliases)}.")
     taken = {dtype for row in OPS if row.function is function for dtype in row.dtypes}
     facts.append(f"Dtypes: {_dtype_names(taken)}.")
+    facts += ["Thin."] * declaration.is_thin
     return f"### {path}\n\n{' '.join(facts)}\n\n{inspect.getdoc(function)}"
 
 

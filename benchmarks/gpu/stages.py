@@ -21,6 +21,7 @@ SUITES = {
         for name in ("kernels", "modes", "accumulation", "indexing", "segment_faults", "top_k")
     ),
     "kernels": ("tests/kernels", "tests/cuda", "--ignore=tests/cuda/test_features.py"),
+    "updates": ("tests/optimizers/test_kernels.py",),
     "features": ("tests/cuda/test_features.py",),
 }
 KERNEL_PATHS = ("tests/cuda/test_paths.py", "tests/cuda/test_bad_ids.py")

@@ -28,12 +28,12 @@ class Result:
         return " / ".join(f"{self.peak_bytes[peer] / 2**20:.0f}" for peer in ("ours", "eager"))
 
 
-def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     lines = [header, ["---", *["---:"] * (len(header) - 1)], *rows]
     return "\n".join("| " + " | ".join(line) + " |" for line in lines) + "\n"
 
 
-def _target(text: str, figure: float, limit: float, *, at_most: bool = False) -> str:
+def target(text: str, figure: float, limit: float, *, at_most: bool = False) -> str:
     met = figure <= limit if at_most else figure >= limit
     bound = "at most" if at_most else "at least"
     return f"- {text}: {figure:.2f}× (target: {bound} {limit:g}×; {'met' if met else 'MISSED'})"
@@ -43,8 +43,8 @@ def _leads(text: str, leads: list[float], worst: float, mean: float) -> list[str
     if not leads:
         return []
     return [
-        _target(f"{text}, smallest lead", min(leads), worst),
-        _target(f"{text}, geometric mean", statistics.geometric_mean(leads), mean),
+        target(f"{text}, smallest lead", min(leads), worst),
+        target(f"{text}, geometric mean", statistics.geometric_mean(leads), mean),
     ]
 
 
@@ -52,7 +52,7 @@ def _memory(results: list[Result]) -> str:
     worst = max(results, key=lambda r: r.peak_bytes["ours"] / r.peak_bytes["eager"])
     ours, eager = worst.peak_bytes["ours"], worst.peak_bytes["eager"]
     text = f"Peak memory over eager's, at worst ({worst.case.label}; {ours - eager:+,} bytes)"
-    return _target(text, ours / eager, 1, at_most=True)
+    return target(text, ours / eager, 1, at_most=True)
 
 
 def _peers(results: list[Result]) -> list[str]:
@@ -64,7 +64,7 @@ def _peers(results: list[Result]) -> list[str]:
 
     core = leads((*POINTWISE, "dynamic_stitch", "segment_prod"), "eager", "TensorFlow")
     return [
-        _table(header, rows),
+        table(header, rows),
         *_leads("The twelve scatter and gather cases", leads(SCATTER), 1, 3),
         *_leads("The five pointwise ops", leads(POINTWISE), 0.95, 1.1),
         *_leads("Those five, stitch and `segment_prod`, over eager and TensorFlow", core, 1, 2.5),
@@ -83,8 +83,8 @@ def _small(results: list[Result]) -> list[str]:
     ]
     worst = max(1 / r.lead() for r in results)
     return [
-        _table(["op", "ours, µs", "eager, µs", "ours / eager"], rows),
-        _target("Time over eager's, at worst", worst, 1.5, at_most=True),
+        table(["op", "ours, µs", "eager, µs", "ours / eager"], rows),
+        target("Time over eager's, at worst", worst, 1.5, at_most=True),
     ]
 
 
@@ -97,8 +97,8 @@ def _fusion(results: list[Result]) -> list[str]:
     }
     ratio = result.seconds["ours compiled"] / result.seconds["compiled"]
     return [
-        _table(["chain", "ms"], [[name, result.ms(peer)] for peer, name in names.items()]),
-        _target("Time over plain PyTorch's, both compiled", ratio, 1.1, at_most=True),
+        table(["chain", "ms"], [[name, result.ms(peer)] for peer, name in names.items()]),
+        target("Time over plain PyTorch's, both compiled", ratio, 1.1, at_most=True),
     ]
 
 
@@ -109,7 +109,7 @@ def _cliffs(results: list[Result]) -> list[str]:
         row = cells.setdefault(r.case.variant or f"width {r.case.width}", {})
         row.setdefault(r.case.op, []).append(f"{r.lead():.1f}")
     tables = [
-        _table(
+        table(
             ["lead over eager", *ops],
             [
                 [variant, *(" / ".join(row.get(op, [])) for op in ops)]
@@ -122,7 +122,7 @@ def _cliffs(results: list[Result]) -> list[str]:
     worst = min(results, key=Result.lead)
     return [
         *tables,
-        _target(f"Smallest lead ({worst.case.label})", worst.lead(), 1),
+        target(f"Smallest lead ({worst.case.label})", worst.lead(), 1),
         _memory(results),
     ]
 
@@ -136,10 +136,8 @@ def _scaling(results: list[Result]) -> list[str]:
             [base.case.label, large.ms("ours"), *(f"{x:.2f}×" for x in (ours, copy, ours / copy))]
         )
     return [
-        _table(
-            ["case", "ours, ms", "our growth per byte", "the copy's", "ours / the copy's"], rows
-        ),
-        _target("Growth over the copy's, at worst", max(ratios), 1.5, at_most=True),
+        table(["case", "ours, ms", "our growth per byte", "the copy's", "ours / the copy's"], rows),
+        target("Growth over the copy's, at worst", max(ratios), 1.5, at_most=True),
     ]
 
 

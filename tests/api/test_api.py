@@ -71,7 +71,7 @@ def test_schemas():
 
 def test_nothing_is_public_by_accident():
     names = {name for name in vars(tg) if not name.startswith("_")}
-    assert names - set(tg.__all__) == {"autodiff", "ops"}
+    assert names - set(tg.__all__) == {"autodiff", "ops", "optimizers"}
 
 
 def test_no_name_is_declared_twice():
@@ -116,6 +116,7 @@ def test_one_module_holds_pytorchs_private_names():
         ("_kernels", {"_core"}),
         ("ops", {"_core", "_kernels"}),
         ("autodiff", {"_core"}),
+        ("optimizers", {"_core", "_kernels", "ops"}),
     ],
 )
 def test_a_folder_imports_only_those_below_it(folder, allowed):

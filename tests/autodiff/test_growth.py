@@ -1,6 +1,7 @@
 """Work and memory grow no faster than the job. Work is counted in Python's own steps."""
 
 import gc
+import logging
 import sys
 
 import pytest
@@ -65,7 +66,10 @@ def test_linear_work(job):
     [(lambda x: x[x > 0].sum(), [5] * 60), (lambda x: x.sin().sum(), range(12, 72))],
     ids=["a size that depends on the data", "new shapes"],
 )
-def test_skipped_branches_leave_nothing_behind(skipped, sizes):
+def test_skipped_branches_leave_nothing_behind(skipped, sizes, monkeypatch):
+    # pytest would keep the records.
+    monkeypatch.setattr(logging.getLogger("torch.__trace"), "handlers", [])
+
     def objects_after(sizes):
         for size in sizes:
             x = torch.ones(size, requires_grad=True)

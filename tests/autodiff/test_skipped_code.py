@@ -69,6 +69,7 @@ def test_modules_get_zeros_and_keep_their_state(make):
 
 
 @pytest.mark.filterwarnings("ignore:.*torch.jit.script")
+@pytest.mark.skipif(not hasattr(torch.jit, "trace"), reason="this torch has no TorchScript")
 def test_torchscript_modules():
     module = torch.jit.script(nn.Sequential(nn.Linear(2, 1), nn.BatchNorm1d(1)))
     state = copy.deepcopy(module.state_dict())

@@ -33,6 +33,13 @@ def gather_samples(make):
     yield Sample(make(3, 2), make.ids(3, 0))
 
 
+def lookup_samples(make):
+    yield Sample(make(3, 2), make.ids(3, 2, 3 + make.scale))
+    yield Sample(make(3, 2, 2), make.ids(3, 4).int(), None if make.dtype.is_complex else 2.5)
+    yield Sample(make(3), make.ids(3))
+    yield Sample(make(3, 2), make.ids(3, 0))
+
+
 def gather_nd_samples(make):
     n = 2 + make.scale
     yield Sample(make(n, 2), make.ids(2, n + 1, 2))
@@ -86,6 +93,12 @@ OPS = [
             read([1], [0] * 5120, [1] * 5120, [5120]),
         ],
         with_inductor=True,
+    ),
+    OpRow(
+        "nn.embedding_lookup",
+        EVERY_DTYPE,
+        lookup_samples,
+        [read([0, 1, 1], [2, 0, 2], [1, 0, 1], [2, 0, 4], g=[1, 2, 3])],
     ),
     OpRow(
         "gather_nd",

@@ -265,6 +265,36 @@ OPS = [
     along_axes(
         "clip_by_norm", FLOATS, clip_samples, list(clip_values([3, 4], [1, 1])), release="2.22"
     ),
+    OpRow(
+        "clip_by_value",
+        REAL,
+        lambda make: [
+            Sample(make(2 + make.scale, 2), make(2, high=1), make(low=1.5)),
+            Sample(make(3), 1, 2),
+            Sample(make(0, 2), 1, 2),
+        ],
+        [
+            case([0, 1, 2, 3], 1, 2, out=[1, 1, 2, 2], dx=[0, 1, 1, 0]),
+            case([0, 0.5, 1, 3], 0, 1, out=[0, 0.5, 1, 1], dx=[1, 1, 1, 0]),
+            case([0, 3], 2, 1, out=[2, 2], dx=[0, 0]),
+        ],
+    ),
+    OpRow(
+        "linalg.global_norm",
+        FLOATS,
+        lambda make: [Sample([make(2 + make.scale, 2), None, make()]), Sample([make(0), make(2)])],
+        [Value(Sample([data([3]), None, data(4)]), 5, [[3], 4], 5)],
+    ),
+    OpRow(
+        "clip_by_global_norm",
+        FLOATS,
+        lambda make: [
+            Sample([make(2 + make.scale, 2), make()], 0.5),
+            Sample([make(2)], make() * 9),
+            Sample([make(2)], 0.5, make()),
+        ],
+        [Value(Sample([data([0]), data(4)], 2), ([0], 2, 4), [[0.5], 1])],
+    ),
     along_axes(
         "cumsum",
         NUMBERS,

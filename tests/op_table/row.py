@@ -10,6 +10,7 @@ import torch
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_map_only, tree_unflatten
 
 import tfgrad_torch as tg
+from tfgrad_torch._core.registry import DECLARATIONS
 
 FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 COMPLEX = (torch.complex64, torch.complex128)
@@ -170,6 +171,10 @@ class OpRow:
 
     def __post_init__(self):
         self.name, self.function = self.path.rpartition(".")[2], self.under(self.release)
+
+    @property
+    def declaration(self):
+        return next(d for d in DECLARATIONS if self.path in d.paths)
 
     def under(self, release):
         return operator.attrgetter(self.path)(tg.compat(release) if release else tg)

@@ -7,7 +7,8 @@ import tfgrad_torch as tg
 from tests.op_table import Maker, each_op
 from tests.op_table.indexing import OPS
 from tests.running import assert_close, assert_same_bits, gradients_of, num_threads
-from tfgrad_torch.ops.array import gathering, scattering
+from tfgrad_torch._kernels.row_ids import RowIds
+from tfgrad_torch.ops.array import gathering
 
 each_indexing_op = each_op(lambda op: any(op is row for row in OPS))
 
@@ -44,10 +45,9 @@ def dropping_device(monkeypatch):
     """A GPU, or else the CPU under the GPU's policy for indices out of range."""
     if torch.cuda.is_available():
         return "cuda"
-    call = gathering.RowIds.call
-    monkeypatch.setattr(gathering.RowIds, "call", lambda *a: call(*a[:3], "IGNORE", a[4]))
+    call = RowIds.call
+    monkeypatch.setattr(RowIds, "call", lambda *a: call(*a[:3], "IGNORE", a[4]))
     monkeypatch.setattr(gathering, "_elements", lambda p, i, b: gathering._rows(p, i, b, 1, 2))
-    assert scattering.RowIds is gathering.RowIds
     return "cpu"
 
 

@@ -42,8 +42,9 @@ def first_calls():
     return {func._opname: (func, args) for func, args in recorder.calls.items()}
 
 
+# opcheck takes no sparse result. The optimizers' tests cover `update`, which is never traced.
 @pytest.mark.sampled(24)
-@pytest.mark.parametrize("name", PORTABLE_KERNELS)
+@pytest.mark.parametrize("name", sorted(set(PORTABLE_KERNELS) - {"slices", "update"}))
 def test_opcheck(name):
     assert name in first_calls(), "no row of the op table reaches this dispatcher op"
     func, args = first_calls()[name]
@@ -55,7 +56,8 @@ def test_opcheck(name):
     torch.library.opcheck(func, tree_map_only(torch.Tensor, fresh, args))
 
 
-@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore::DeprecationWarning")
+@pytest.mark.skipif(not hasattr(torch.jit, "trace"), reason="this torch has no TorchScript")
+@pytest.mark.filterwarnings("ignore")
 @each_op()
 def test_jit_trace(op):
     bound, tensors = op.first_sample().bind(op.function, torch.is_tensor)

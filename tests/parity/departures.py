@@ -163,16 +163,17 @@ PRODUCT_HESSIAN = _listed(
     order=1,
 )
 
+
 # The suite feeds the roots themselves no zero at the second order, but a norm of 0 does.
+def _has_a_norm_of_zero(call):
+    if "t_list" in call.arguments:
+        return not any(np.any(t) for t in call["t_list"])
+    axis = call.arguments.get("axis")
+    return RELEASE <= (2, 21) and np.ndim(axis) == 0 and np.all(call.first == 0, axis).any()
+
+
 MASKED_HESSIAN = _listed(
-    "masked Hessian",
-    ("norm",),
-    where=lambda call: (
-        RELEASE <= (2, 21)
-        and np.ndim(call.arguments.get("axis")) == 0
-        and np.all(call.first == 0, call.arguments.get("axis")).any()
-    ),
-    order=1,
+    "masked Hessian", ("norm", "global_norm"), where=_has_a_norm_of_zero, order=1
 )
 
 
@@ -389,6 +390,7 @@ UNUSED_OUTPUT = _listed("unused output")
 CONSTANT_CAPTURE = _listed("constant capture")
 UNUSED_RESULT = _listed("unused result")
 LINEAR_COND = _listed("linear cond")
+SLICES_IN_CONTROL_FLOW = _listed("slices in control flow")
 PYTHON_INTEGERS = _listed("Python integers")
 
 

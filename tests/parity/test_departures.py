@@ -398,6 +398,23 @@ def test_an_unused_result_cannot_inject_nan():
     assert np.isnan(theirs[0])
 
 
+@shows(departures.SLICES_IN_CONTROL_FLOW)
+def test_slices_in_control_flow():
+    def gradients(api, w, no):
+        def read():
+            return api.reduce_sum(api.nn.embedding_lookup(w, [1]))
+
+        looped = api.while_loop(lambda s: s < 1, lambda s: [s + read()], [0.0])[0]
+        return [api.gradients(y, [w])[0] for y in (looped, api.cond(no, read, lambda: 0.0))]
+
+    ours = gradients(API, torch.ones(3, 1, requires_grad=True), False)
+    assert [grad._indices()[0].tolist() for grad in ours] == [[1], []]
+    looped, skipped = tf.function(lambda *args: gradients(tf, *args))(
+        tf.ones([3, 1]), tf.constant(False)
+    )
+    assert isinstance(looped, tf.Tensor) and skipped.indices.numpy().tolist() == [0, 1, 2]
+
+
 @shows(departures.PYTHON_INTEGERS)
 def test_a_loops_counter_is_int64():
     ours, theirs = (api.while_loop(lambda i: i < 2, lambda i: [i + 1], [0]) for api in (API, tf))

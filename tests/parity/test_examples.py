@@ -65,7 +65,7 @@ def test_the_obvious_translation_is_right_away_from_ties(title):
     """So the drift is no slip of ours in writing it."""
     example, rng = BY_TITLE[title], np.random.default_rng(0)
     weights = {name: rng.normal(size=w.shape) for name, w in example.problem.weights.items()}
-    check(title, example.obvious, training.Problem(weights, example.problem.data, 0), trials=0)
+    check(title, example.obvious, training.Problem(weights, example.problem.data, "", {}), trials=0)
 
 
 def test_an_expert_gets_no_tokens():
@@ -83,7 +83,9 @@ def test_the_graph_has_padding_lone_nodes_and_masks():
 
 
 @pytest.mark.filterwarnings("ignore:.*found in sys.modules")
-@pytest.mark.parametrize("name", ["mixture_of_experts", "exit_time", "message_passing"])
+@pytest.mark.parametrize(
+    "name", ["mixture_of_experts", "exit_time", "message_passing", "retrieval"]
+)
 def test_a_port_and_its_twin_print_the_same_as_scripts(name, capsys):
     def losses(module):
         runpy.run_module(f"examples.{module}", run_name="__main__")

@@ -194,7 +194,12 @@ class Op(torch.autograd.Function, Generic[_P, _Out]):
     def backward(cls, ctx: Context, *grads: Any) -> tuple[Tensor | None, ...]:
         if grads[0] is None and all(grad is None for grad in grads):
             return (None,) * len(ctx.needs_input_grad)
-        g: Any = grads[0] if cls.signature.endswith("Tensor") else grads
+        # As in TensorFlow, a rule gets a sparse gradient as a dense one.
+        g: Any = grads[0]
+        if not cls.signature.endswith("Tensor"):
+            g = [None if grad is None else grad.to_dense() for grad in grads]
+        elif g.is_sparse:
+            g = g.to_dense()
         return tuple(cls.pullback(ctx, ctx.saved_tensors, g))
 
     @classmethod
@@ -228,7 +233,7 @@ def bind(name: str) -> Callable[[_OpClass], _OpClass]:
         cls.op_name = name
         op = cls.op = define(name, cls.signature, cls.portable, cls.fake, fuses=cls.fuses)
         cls.run = _runner(cls)
-        apply, flatten = _quickest_apply(cls), cls.flatten
+        apply, flatten = quickest_apply(cls, cls.run, _saver(cls)), cls.flatten
         _LIBRARY.impl(name, _with_flat_inputs(apply, flatten), "Autograd")
         _LIBRARY.impl(name, _with_flat_inputs(cls.apply, flatten), "FuncTorchDynamicLayerFrontMode")
 
@@ -261,9 +266,9 @@ def _saver(cls: type[Op[..., Any]]) -> Kernel:
     return lambda ctx, out, *inputs: save(ctx, out, *unflatten(*inputs))
 
 
-def _quickest_apply(cls: type[Op[..., Any]]) -> Kernel:
+def quickest_apply(cls: type[torch.autograd.Function], run: Kernel, save: Kernel) -> Kernel:
     try:
-        return internals.quick_apply(cls, cls.run, _saver(cls))
+        return internals.quick_apply(cls, run, save)
     except (AttributeError, TypeError):
         return cls.apply  # This torch builds its Functions in another way.
 

@@ -108,6 +108,11 @@ def as_dtype_of(op: str, argument: str, value: Any, dtype: torch.dtype) -> Tenso
     return from_host(op, argument, value, dtype)
 
 
+def scalar_like(value: float, like: Tensor) -> Tensor:
+    # A 0-d CPU tensor goes with any device.
+    return torch.scalar_tensor(value, dtype=like.dtype, device="cpu")
+
+
 def _kind(dtype: torch.dtype) -> int:
     return 2 if dtype.is_complex else 1 if dtype.is_floating_point else 0
 

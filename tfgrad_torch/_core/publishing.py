@@ -5,17 +5,26 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
+import torch
+from torch import Tensor
+from torch.autograd.function import BackwardCFunction
+from torch.compiler import is_compiling
+
+from .binding import Context, quickest_apply
 from .registry import Declaration
 from .releases import Rules
+from .torch_internals import forward_mode_is_active, func_transform_is_active, is_jit_tracing
 
 
 def published(declaration: Declaration, rules: Rules, module: str, name: str) -> Callable[..., Any]:
     """The function with `rules` bound and hidden. Pickle finds it as `name` in `module`."""
     function = declaration.member
+    is_thin = declaration.is_thin or not declaration.is_op
     bound = {"rules": rules} if declaration.takes_rules else {}
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        return function(*args, **kwargs, **bound)
+        result = function(*args, **kwargs, **bound)
+        return result if is_thin or is_compiling() else _taking_sparse_gradients(result)
 
     # torch.compile allows a few graphs for each code object, so each op needs its own.
     call.__code__ = call.__code__.replace(co_name=name)
@@ -32,3 +41,33 @@ def _without_rules(function: Callable[..., Any]) -> inspect.Signature:
     return signature.replace(
         parameters=[p for p in signature.parameters.values() if p.name != "rules"]
     )
+
+
+class _Densifies(torch.autograd.Function):
+    """The identity. Most of PyTorch's rules refuse a sparse gradient; TensorFlow's take it."""
+
+    @staticmethod
+    def forward(x: Tensor) -> Tensor:
+        return x.detach()  # Not a view, which could not be changed in place.
+
+    @staticmethod
+    def setup_context(ctx: Context, inputs: Any, output: Tensor) -> None:
+        ctx.set_materialize_grads(False)
+
+    @staticmethod
+    def backward(ctx: Context, g: Tensor | None) -> Tensor | None:
+        return g.to_dense() if g is not None and g.is_sparse else g
+
+
+_densified = quickest_apply(_Densifies, Tensor.detach, lambda *_: ())
+
+
+def _taking_sparse_gradients(result: Any) -> Any:
+    if type(result) is not Tensor:
+        is_nest = isinstance(result, (list, tuple))
+        return type(result)([*map(_taking_sparse_gradients, result)]) if is_nest else result
+    node = result.grad_fn
+    if node is None or isinstance(node, BackwardCFunction) or result.is_sparse:
+        return result
+    is_plain = not (func_transform_is_active() or forward_mode_is_active() or is_jit_tracing())
+    return _densified(result) if is_plain else result

@@ -15,6 +15,8 @@ class Declaration(NamedTuple):
     member: Any
     # Whether it maps tensors to tensors. Each op has a row in the tests' op table.
     is_op: bool = False
+    # Whether it is a few of PyTorch's own ops, with no step of ours in its backward pass.
+    is_thin: bool = False
     # For a member that releases replace with another, the one under a release's rules.
     choose: Callable[[Rules], Any] | None = None
 
@@ -26,15 +28,17 @@ class Declaration(NamedTuple):
 DECLARATIONS: list[Declaration] = []
 
 
-def op(*paths: str) -> Callable[[_Function], _Function]:
+def op(*paths: str, thin: bool = False) -> Callable[[_Function], _Function]:
     """Declares an op under TensorFlow's names for it, such as "math.abs" and "abs".
 
     An op that depends on the release takes `*, rules`, which each namespace binds and hides. The
     function is returned as it is, so that other ops can call it and pass their own rules on.
+
+    A `thin` op costs no more than PyTorch's own, and takes a sparse gradient only if that does.
     """
 
     def declare(function: _Function) -> _Function:
-        DECLARATIONS.append(Declaration(paths, function, is_op=True))
+        DECLARATIONS.append(Declaration(paths, function, is_op=True, is_thin=thin))
         return function
 
     return declare

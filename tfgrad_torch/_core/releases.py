@@ -24,6 +24,10 @@ class Rules(NamedTuple):
     clip_floors_bound: bool = True
     # softmax_cross_entropy_with_logits: the labels get a gradient.
     cross_entropy_feeds_labels: bool = True
+    # keras.optimizers: which of Keras's generations they are.
+    keras: Literal["default", "3", "2", "legacy"] = "default"
+    # gather, gather_nd: the gradient is sparse where TensorFlow's is. The caller's choice.
+    sparse_gradients: bool = False
 
 
 DEFAULT = Rules()
@@ -33,12 +37,14 @@ _2_22 = DEFAULT._replace(
     norm_guards_zero=True,
     scatter_feeds_overwritten=True,
     clip_by_infinity_is_identity=True,
+    keras="3",
 )
 _2_21 = DEFAULT._replace(
-    stitch_feeds_overwritten=True, scatter_feeds_overwritten=True, cumprod_at_zero="zero"
+    stitch_feeds_overwritten=True, scatter_feeds_overwritten=True, cumprod_at_zero="zero", keras="3"
 )
-_2_15 = _2_21._replace(clip_floors_bound=False)
-_2_4 = _2_15._replace(cumprod_at_zero="nan")
+_2_15 = _2_21._replace(clip_floors_bound=False, keras="2")
+_2_10 = _2_15._replace(keras="legacy")
+_2_4 = _2_10._replace(cumprod_at_zero="nan")
 _2_0 = _2_4._replace(euclidean_norm_is_connected=False)
 _1_15 = _2_0._replace(cross_entropy_feeds_labels=False)
 
@@ -47,6 +53,7 @@ RELEASES = {
     (1, 15): _1_15,
     (2, 0): _2_0,
     (2, 4): _2_4,
+    (2, 10): _2_10,
     (2, 15): _2_15,
     (2, 21): _2_21,
     (2, 22): _2_22,

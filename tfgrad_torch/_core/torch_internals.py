@@ -80,6 +80,17 @@ backward_pass_id = torch._C._current_graph_task_id
 next_node_number = torch._C._autograd._get_sequence_nr
 
 
+# Whether the backward pass that is running will reach a node.
+will_run = torch._C._will_engine_execute_node
+# Those of an uncoalesced tensor too.
+sparse_indices, sparse_values = Tensor._indices, Tensor._values
+
+
+def gives_sparse_gradient(node: Node) -> bool:
+    """Whether `node` is one of PyTorch's embeddings with `sparse=True`."""
+    return getattr(node, "_saved_sparse", False)
+
+
 def forward_mode_is_active() -> bool:
     return forward_ad._current_level >= 0
 
@@ -160,6 +171,12 @@ _TRACING_LOGGERS = (
 
 def compiler_is_loaded() -> bool:
     return "torch._dynamo" in sys.modules
+
+
+def fixed_while_compiling(function: Callable[_P, _R]) -> Callable[_P, _R]:
+    """`torch.compiler.assume_constant_result`, without importing the compiler."""
+    function._dynamo_marked_constant = True  # type: ignore[attr-defined]
+    return function
 
 
 def never_compiled(function: Callable[_P, _R]) -> Callable[_P, _R]:

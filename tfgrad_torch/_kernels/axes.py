@@ -5,12 +5,13 @@ PyTorch reads an empty `dims` as all axes, so these do not pass it on.
 
 import math
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from .._core.checks import is_zero
-from .._core.convert import AxesLike, Dims, TensorLike, as_dims, as_tensor
-from .._core.dtypes import INTEGERS
+from .._core.checks import check_broadcasts_to, is_zero
+from .._core.convert import AxesLike, Dims, TensorLike, as_dims, as_operands, as_tensor, scalar_like
+from .._core.dtypes import FLOATS, INTEGERS, REAL
 from .._core.torch_internals import assume
 
 
@@ -64,3 +65,22 @@ def squared_magnitude(x: Tensor) -> Tensor:
 def narrowed_like(result: Tensor, x: Tensor) -> Tensor:
     """Undoes `widened`. The real result of a complex `x` stays real."""
     return result if x.is_complex() else result.to(x.dtype)
+
+
+def sum_of_squares(x: Tensor, dims: Dims) -> Tensor:
+    return total(squared_magnitude(x), dims)
+
+
+def as_bound(
+    op: str, argument: str, value: TensorLike, x_name: str, x: Tensor, norms: Tensor
+) -> Tensor:
+    """`value` in the dtype of the `norms` that it bounds. It must broadcast to x's shape."""
+    if isinstance(value, (int, float)):
+        # A product, so that torch.compile keeps the number an input instead of a constant.
+        return scalar_like(1, norms) * float(value)
+    if isinstance(value, (Tensor, np.ndarray, np.generic)):
+        bound = as_tensor(op, argument, value, REAL, beside=x).to(norms.dtype)
+    else:
+        bound = as_operands(op, norms, value, FLOATS, (x_name, argument))[1]
+    check_broadcasts_to(op, argument, bound, x_name, x)
+    return bound

@@ -8,12 +8,13 @@ import torch
 from torch import Tensor
 from torch.autograd.graph import GradientEdge
 
+from .._core.slices import copied
 from .._core.torch_internals import func_transform_is_active, is_immutable, storage_id
 from ._barrier_hooks import stopping
 from ._distributed import check_parameters
-from ._graph import Barrier, Edge, edge_of, walk
+from ._graph import Barrier, Edge, edge_of, fed_densely, reached, walk
 from ._hidden import check_visible
-from ._junction import behind_junctions, join
+from ._junction import behind_junctions, join, zeros_for
 from ._scope import scope
 
 # Where a source sits in the graph, or None if it is a constant.
@@ -109,9 +110,15 @@ class Backprop:
         """Gives zeros to what `cond` or `while_loop` connects but sends no gradient to."""
         connected = behind_junctions(map(edge_of, self._roots), self._barrier)
         filled = [i for i in missing if connected and edge_of(self._places[i]) in connected]
-        xs = [self._xs[index] for index in filled]
-        zeros = [x.new_zeros(batch + x.shape) if batch else torch.zeros_like(x) for x in xs]
-        for index, grad in zip(filled, join(zeros, linked=self._roots), strict=True):
+        dense = fed_densely(reached(map(edge_of, self._roots), self._barrier)) if filled else ()
+        zeros = {}
+        for index in filled:
+            x = self._xs[index]
+            if batch or edge_of(self._places[index]) in dense:
+                zeros[index] = x.new_zeros(batch + x.shape) if batch else torch.zeros_like(x)
+            else:
+                grads[index] = zeros_for(x, is_sparse=True)()
+        for index, grad in zip(zeros, join([*zeros.values()], linked=self._roots), strict=True):
             grads[index] = grad
 
     def _add_identities(self, grads: list[Tensor | None], seeds: Sequence[Tensor]) -> None:
@@ -142,7 +149,7 @@ def _writable(
         if grad is None:
             continue
         if is_wrapped or not (_is_dense(grad) and _is_dense(x)):
-            grads[index] = grad.clone()
+            grads[index] = copied(grad)
             continue
         memory, strides = storage_id(grad), grad.stride()
         if memory in taken or strides != x.stride() or 0 in strides or is_immutable(grad):

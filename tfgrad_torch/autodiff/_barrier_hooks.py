@@ -81,6 +81,8 @@ class _Hooks:
         if node in self._live or node in self._muted or not node.next_functions:
             return
         self._muted.add(node)
+        if hasattr(node, "lookups"):
+            return  # It invents no zeros, and may hand on the rows of a live lookup.
         self._handles.append(node.register_hook(functools.partial(self._discard, node)))
 
     def _discard(self, node: Node, grads: _Grads, upstream: _Grads) -> _Grads | None:

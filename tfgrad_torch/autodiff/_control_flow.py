@@ -13,7 +13,7 @@ from torch import Tensor
 from .._core.registry import public
 from .._core.torch_internals import TreeSpec, func_transform_is_active, never_compiled, pytree
 from . import _arguments, _structure
-from ._junction import join
+from ._junction import Capture, join
 from ._scope import inside_control_flow, scope
 from ._trace import is_tracing, trace
 
@@ -130,7 +130,7 @@ def while_loop(
         return layout.unflatten([v.detach() if _arguments.is_tensor(v) else v for v in values])
     if not _needs_connecting(values):
         return layout.unflatten(values)
-    sources: list[Tensor] = []
+    sources: list[Capture] = []
     if turns == 0:
         # Under an outer trace the body's in-place ops take effect, so it gets its own copies.
         arguments = layout.unflatten(map(_copy, values) if is_tracing() else values)
@@ -218,7 +218,7 @@ def _needs_connecting(values: Sequence[Any]) -> bool:
 
 
 def _connect(
-    values: list[Any], zeroed: Sequence[Tensor] = (), linked: Sequence[Tensor] = ()
+    values: list[Any], zeroed: Sequence[Capture] = (), linked: Sequence[Tensor] = ()
 ) -> list[Any]:
     joined = iter(join(_floats(values), zeroed, linked))
     return [next(joined) if _is_float(value) else value for value in values]
@@ -226,12 +226,13 @@ def _connect(
 
 def _trace_skipped(
     op: str, name: str, function: Callable[..., Any], call: Callable[[], Any]
-) -> tuple[Any, list[Tensor]] | None:
+) -> tuple[Any, list[Capture]] | None:
     """The result of `call` and the tensors to connect to, or None if it cannot be traced."""
     try:
         if is_tracing():
             result = call()
-            return result, [t for t in _floats(pytree.tree_leaves(result)) if t.requires_grad]
+            floats = _floats(pytree.tree_leaves(result))
+            return result, [Capture(t) for t in floats if t.requires_grad]
         return trace(call)
     except Exception as error:
         _warn_once(op, name, function, error)

@@ -1,23 +1,19 @@
 """DDP and FSDP share gradients among ranks inside `backward()`, which the policies never call."""
 
-import functools
-import gc
 import warnings
-import weakref
 from collections.abc import Sequence
 from typing import Any
 
 import torch.distributed as dist
 from torch import nn
-from torch.nn.modules.module import register_module_module_registration_hook
-from torch.nn.parallel import DistributedDataParallel
 
 from .._core import torch_internals as internals
+from .._core.distributed import is_distributed, wrappers_of
 from ._arguments import caller_level
 
 
 def check_parameters(op: str, sources: Sequence[Any]) -> None:
-    if not (dist.is_available() and dist.is_initialized()):
+    if not is_distributed():
         return
     parameters = [x for x in sources if isinstance(x, nn.Parameter)]
     if internals.are_fully_sharded(parameters):
@@ -28,9 +24,7 @@ def check_parameters(op: str, sources: Sequence[Any]) -> None:
         )
     if not parameters or dist.get_world_size() == 1:
         return
-    wrappers = [ddp for ddp in _wrappers() if getattr(ddp, "require_backward_grad_sync", False)]
-    replicated = {id(parameter) for ddp in wrappers for parameter in ddp.parameters()}
-    if not replicated.isdisjoint(map(id, parameters)):
+    if any(ddp.require_backward_grad_sync for ddp in wrappers_of(parameters)):
         warnings.warn(
             f"{op}: some of the sources are parameters of a DistributedDataParallel module, and "
             "their gradients are this rank's alone, so training on them lets the ranks drift "
@@ -38,18 +32,3 @@ def check_parameters(op: str, sources: Sequence[Any]) -> None:
             "under the module's no_sync().",
             stacklevel=caller_level(),
         )
-
-
-@functools.cache
-def _wrappers() -> weakref.WeakSet[DistributedDataParallel]:
-    """A parameter does not know its wrapper. So find those that exist, and watch for more."""
-    found: weakref.WeakSet[DistributedDataParallel] = weakref.WeakSet()
-
-    def note(candidate: Any, *details: object) -> None:
-        if issubclass(type(candidate), DistributedDataParallel):
-            found.add(candidate)
-
-    register_module_module_registration_hook(note)
-    for candidate in gc.get_objects():
-        note(candidate)
-    return found

@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 from torch.autograd.graph import GradientEdge, Node
 
+from .._core.torch_internals import gives_sparse_gradient
+
 # A tensor's place in the graph: the node that made it, and which of its outputs it is.
 Edge = tuple[Node, int]
 # Says whether gradient stops at an edge.
@@ -57,3 +59,20 @@ def walk(roots: Iterable[Edge], barrier: Barrier | None = None) -> tuple[set[Edg
 def reached(roots: Iterable[Edge], barrier: Barrier | None = None) -> set[Edge]:
     """The edges that get gradient from `roots`, whether or not they pass it on."""
     return set.union(*walk(roots, barrier))
+
+
+def gives_slices(node: Node, position: int) -> bool:
+    """Whether `node` sends a sparse gradient to its input number `position`."""
+    if position in getattr(node, "sparse_inputs", ()):
+        return True
+    return position == 0 and (hasattr(node, "lookups") or gives_sparse_gradient(node))
+
+
+def fed_densely(edges: Iterable[Edge]) -> set[Edge]:
+    """The inputs to which one of these nodes sends a dense gradient."""
+    return {
+        (child, output)
+        for node in {node for node, _ in edges}
+        for position, (child, output) in enumerate(node.next_functions)
+        if child is not None and not gives_slices(node, position)
+    }

@@ -3,30 +3,50 @@
 In a TensorFlow graph each result of such an op is connected to all that any result depends on.
 """
 
+import functools
 import weakref
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.autograd.graph import Node
 
+from .._core.slices import no_slices
 from .._core.torch_internals import func_transform_is_active, is_vectorised
 from ._graph import Barrier, Edge, reached
 
 _junctions: weakref.WeakSet[Node] = weakref.WeakSet()
 
 
+class Capture(NamedTuple):
+    """A tensor that skipped code uses, and whether only by lookups with sparse gradients."""
+
+    tensor: Tensor
+    is_sparse: bool = False
+
+
+def zeros_for(tensor: Tensor, is_sparse: bool) -> Callable[[], Tensor]:
+    make: Any = no_slices if is_sparse else torch.zeros
+    return functools.partial(make, tensor.shape, dtype=tensor.dtype, device=tensor.device)
+
+
 class Junction(torch.autograd.Function):
     """Copies its first inputs, gives zeros to the next, and only points at the rest."""
 
     @staticmethod
-    def forward(ctx: Any, copied: int, zeroed: int, *inputs: Tensor) -> tuple[Tensor, ...]:
+    def forward(
+        ctx: Any, copied: int, is_sparse: list[bool], *inputs: Tensor
+    ) -> tuple[Tensor, ...]:
         _junctions.add(ctx)
         # Zeros sent back through a result that nobody used could meet an inf there.
         ctx.set_materialize_grads(False)
         # Metadata only, so that the inputs may be freed or changed in place.
-        ctx.zeroed = [(t.shape, t.dtype, t.device) for t in inputs[copied : copied + zeroed]]
+        zeroed = len(is_sparse)
+        ctx.zeroed = [
+            zeros_for(t, sparse) for t, sparse in zip(inputs[copied:], is_sparse, strict=False)
+        ]
+        ctx.sparse_inputs = {copied + i for i, sparse in enumerate(is_sparse) if sparse}
         ctx.copied, ctx.linked = copied, len(inputs) - copied - zeroed
         # An output of no size, through which the gradients can point back at this node.
         anchor = torch.empty(0, device=inputs[0].device)
@@ -39,11 +59,14 @@ class Junction(torch.autograd.Function):
         grads = list(upstream[: ctx.copied])
         if all(grad is None for grad in grads):
             return (None,) * len(ctx.needs_input_grad)
-        grads += [torch.zeros(shape, dtype=dtype, device=on) for shape, dtype, on in ctx.zeroed]
+        grads += [make() for make in ctx.zeroed]
         if torch.is_grad_enabled():
             # What is connected stays connected at the next order.
-            joined = iter(join([g for g in grads if g is not None], linked=ctx.saved_tensors))
-            grads = [None if grad is None else next(joined) for grad in grads]
+            dense = {i: g for i, g in enumerate(grads) if g is not None and not g.is_sparse}
+            joined = dict(
+                zip(dense, join([*dense.values()], linked=ctx.saved_tensors), strict=True)
+            )
+            grads = [joined.get(i, grad) for i, grad in enumerate(grads)]
         return None, None, *grads, *(None,) * ctx.linked
 
     @staticmethod
@@ -57,20 +80,20 @@ class Junction(torch.autograd.Function):
 
 
 def join(
-    values: Sequence[Tensor], zeroed: Sequence[Tensor] = (), linked: Sequence[Tensor] = ()
+    values: Sequence[Tensor], zeroed: Sequence[Capture] = (), linked: Sequence[Tensor] = ()
 ) -> list[Tensor]:
     """Copies of `values`, each connected to all of `values`, `zeroed` and `linked`.
 
     Any backward pass sends zeros to `zeroed`. The other connections carry nothing, and so
     cost nothing; `behind_junctions` finds them.
     """
-    inputs = (*values, *zeroed, *linked)
+    inputs = (*values, *(capture.tensor for capture in zeroed), *linked)
     if not values or not torch.is_grad_enabled() or not any(t.requires_grad for t in inputs):
         return list(values)
     # A Function like this one fails under torch.func, and loses the graph of a vectorised pass.
     if func_transform_is_active() or any(map(is_vectorised, values)):
         return list(values)
-    return list(Junction.apply(len(values), len(zeroed), *inputs)[:-1])
+    return list(Junction.apply(len(values), [c.is_sparse for c in zeroed], *inputs)[:-1])
 
 
 def behind_junctions(ys: Iterable[Edge], barrier: Barrier | None) -> set[Edge]:

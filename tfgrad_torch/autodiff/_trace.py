@@ -19,8 +19,8 @@ from .._core.torch_internals import (
     was_changed_in_place,
 )
 from . import _arguments
-from ._graph import edge_of, reached
-from ._junction import join
+from ._graph import edge_of, fed_densely, reached, walk
+from ._junction import Capture, join
 from ._module_state import modules_restored
 from ._scope import scope
 from ._traced_indexing import without_values
@@ -65,19 +65,21 @@ class Trace(TorchFunctionMode):
         # `self.count += 1` assigns its result, which must not be the stand-in.
         return self._original(func(*args, **kwargs))
 
-    def sources_of(self, outputs: Sequence[Tensor]) -> list[Tensor]:
+    def captures_of(self, outputs: Sequence[Tensor]) -> list[Capture]:
         """The real tensors that `outputs` depend on differentiably. Call it with the mode off."""
         reals = [real for _, real in self._originals.values() if real.grad_fn is not None]
         # A custom Function's `apply` bypasses the mode, and so links to the real tensor.
         intermediates = {edge_of(real): real for real in reals}
-        sources: dict[int, Tensor] = {}
-        for edge in reached(
-            [edge_of(t) for t in outputs if t.requires_grad], intermediates.__contains__
-        ):
+        roots = [edge_of(t) for t in outputs if t.requires_grad]
+        passed, stopped = walk(roots, intermediates.__contains__)
+        dense = fed_densely(passed).union(roots)
+        captures: dict[int, Capture] = {}
+        for edge in passed | stopped:
             tensor = self._original(intermediates.get(edge, getattr(edge[0], "variable", None)))
             if tensor is not None and not isinstance(tensor, FakeTensor) and tensor.requires_grad:
-                sources[id(tensor)] = tensor
-        return list(sources.values())
+                is_sparse = edge not in dense and captures.get(id(tensor), (None, True))[1]
+                captures[id(tensor)] = Capture(tensor, is_sparse)
+        return list(captures.values())
 
     def _original(self, value: Any) -> Any:
         return self._originals[id(value)][1] if id(value) in self._originals else value
@@ -116,7 +118,9 @@ class Trace(TorchFunctionMode):
             if grads[index] is not None or real is x or not real.requires_grad:
                 continue
             with unset_fake_temporarily():
-                connected = edge_of(real) in reached(map(edge_of, self.sources_of(outputs)))
+                connected = edge_of(real) in reached(
+                    edge_of(t) for t, _ in self.captures_of(outputs)
+                )
             if connected:
                 with torch.set_grad_enabled(options["create_graph"]):
                     (grads[index],) = join([torch.zeros_like(x)], linked=outputs)
@@ -134,14 +138,14 @@ def is_tracing() -> bool:
     return _thread.is_tracing
 
 
-def trace(function: Callable[[], Any]) -> tuple[Any, list[Tensor]]:
+def trace(function: Callable[[], Any]) -> tuple[Any, list[Capture]]:
     """What `function` returns, without data, and the real tensors that this depends on."""
     with _isolated(), fake_tensors(_ESCAPED) as fake_mode:
         with Trace(fake_mode) as mode:
             result = function()
         outputs = list(map(mode.stand_in, filter(_arguments.is_tensor, pytree.tree_leaves(result))))
         with unset_fake_temporarily():
-            return result, mode.sources_of(outputs)
+            return result, mode.captures_of(outputs)
 
 
 @contextlib.contextmanager

@@ -14,13 +14,11 @@ Function = Callable[..., Any]
 Arrays = Sequence[Array | None]
 
 
-def import_tensorflow() -> Any:
+def import_tensorflow(op: str = "assert_matches_tf") -> Any:
     try:
         import tensorflow
     except ImportError as error:
-        raise ImportError(
-            "assert_matches_tf needs TensorFlow: pip install tensorflow-cpu"
-        ) from error
+        raise ImportError(f"{op} needs TensorFlow: pip install tensorflow-cpu") from error
     return tensorflow
 
 
@@ -47,7 +45,7 @@ def as_array(value: Any) -> Array:
         if tensor.dtype == torch.bfloat16:
             return tensor.float().numpy(force=True).astype(tf.bfloat16.as_numpy_dtype)
         return tensor.numpy(force=True).copy()
-    if isinstance(value, tf.IndexedSlices | tf.Tensor | tf.Variable):
+    if isinstance(value, tf.IndexedSlices) or tf.is_tensor(value):
         value = tf.convert_to_tensor(value).numpy()
     return np.array(value)
 

@@ -136,12 +136,16 @@ def _check_arguments(inputs: object, **limits: Any) -> None:
             f"assert_matches_tf: inputs is a {type(inputs).__name__}, "
             "but must be a list with one entry for each argument"
         )
+    check_limits("assert_matches_tf", **limits)
+
+
+def check_limits(op: str, **limits: Any) -> None:
     for name, value in limits.items():
         is_tolerance = name in ("rtol", "atol")
         if not is_tolerance and not hasattr(value, "__index__"):
-            raise TypeError(f"assert_matches_tf: {name} is {value!r}, but must be an integer")
+            raise TypeError(f"{op}: {name} is {value!r}, but must be an integer")
         if value is not None and not value >= 0:
-            raise ValueError(f"assert_matches_tf: {name} is {value!r}, but must be 0 or more")
+            raise ValueError(f"{op}: {name} is {value!r}, but must be 0 or more")
 
 
 def _numbers(name: str, value: Any) -> Array:

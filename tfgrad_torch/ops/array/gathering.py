@@ -9,7 +9,9 @@ from ..._core.checks import check_has_axes, common_device
 from ..._core.convert import SizeLike, TensorLike, as_dim, as_indices, as_integer, as_tensor
 from ..._core.dtypes import ANY, NARROW_FLOATS, as_signed_bits
 from ..._core.registry import op
+from ..._core.releases import DEFAULT, Rules
 from ..._core.unsigned import with_dtype_of
+from ..._kernels.lookup import look_up
 from ..._kernels.row_ids import block_starts, indexed_sizes, row_ids
 from ..._kernels.segment import SegmentGather
 
@@ -63,6 +65,7 @@ def gather(
     name: str | None = None,
     *,
     bad_indices_policy: str = "",
+    rules: Rules = DEFAULT,
 ) -> Tensor:
     """The slices of `params` at `indices` along `axis`, which defaults to `batch_dims`.
 
@@ -71,7 +74,8 @@ def gather(
     `bad_indices_policy="IGNORE"`, an index out of range reads zeros, as it does in TensorFlow on a
     GPU, where models may pad with −1.
 
-    Gradient: a dense tensor, in which each slice has the sum of g over its copies.
+    Gradient: each slice gets the sum of g over its copies. Under
+    `compat(release, sparse_gradients=True)` it is sparse if `axis` is 0.
     """
     op = "gather"
     params, indices = _convert(op, params, indices)
@@ -86,6 +90,8 @@ def gather(
         raise ValueError(f"{op}: axis is {axis}, which is one of the {batch} batch_dims")
     _check_batch(op, params, indices, batch)
     ids = row_ids(op, indices, [params.shape[dim]], False, bad_indices_policy)
+    if rules.sparse_gradients and dim == 0 and (axis is None or as_integer(op, "axis", axis) == 0):
+        return look_up(params, ids)
     keeps_all = params.is_cpu and bad_indices_policy != "IGNORE"
     if 0 < dim == params.dim() - 1 and keeps_all and params.dtype not in NARROW_FLOATS:
         return _elements(params, ids, batch)
@@ -99,13 +105,16 @@ def gather_nd(
     batch_dims: SizeLike = 0,
     name: str | None = None,
     bad_indices_policy: str = "",
+    *,
+    rules: Rules = DEFAULT,
 ) -> Tensor:
     """The slices of `params` at the coordinates that the last axis of `indices` holds.
 
     The first `batch_dims` axes of the two go in step. With `bad_indices_policy="IGNORE"`, an
     index out of range gives zeros instead of an error.
 
-    Gradient: a dense tensor, in which each slice has the sum of g over its copies.
+    Gradient: each slice gets the sum of g over its copies. Under
+    `compat(release, sparse_gradients=True)` it is sparse if `indices` has shape [n, 1].
     """
     op = "gather_nd"
     params, indices = _convert(op, params, indices)
@@ -115,4 +124,6 @@ def gather_nd(
     sizes = indexed_sizes(op, indices, "params of shape", params.shape, batch)
     _check_batch(op, params, indices, batch)
     ids = row_ids(op, indices, sizes, True, bad_indices_policy)
+    if rules.sparse_gradients and indices.dim() == 2 and (batch, len(sizes)) == (0, 1):
+        return look_up(params, ids)
     return _rows(params, ids, batch, batch, batch + len(sizes))

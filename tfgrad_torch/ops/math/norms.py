@@ -1,4 +1,4 @@
-"""Norms, and the ops that scale by one."""
+"""Norms."""
 
 import math
 from collections.abc import Sequence
@@ -9,17 +9,25 @@ import torch
 from torch import Tensor
 
 from ..._core.binding import Context, Derivatives, Saved, bind, is_first_order, only_tangent
-from ..._core.checks import check_broadcasts_to
-from ..._core.convert import AxesLike, Dims, TensorLike, as_dims, as_list, as_operands, as_tensor
-from ..._core.dtypes import FLOATS, INEXACT, INTEGERS, NUMBERS, REAL, as_signed_bits, widened
+from ..._core.convert import (
+    AxesLike,
+    Dims,
+    TensorLike,
+    as_dims,
+    as_list,
+    as_tensor,
+    scalar_like,
+)
+from ..._core.dtypes import INEXACT, INTEGERS, NUMBERS, as_signed_bits, widened
 from ..._core.registry import op
 from ..._core.releases import DEFAULT, Rules
 from ..._core.unsigned import with_dtype_of
 from ..._kernels.axes import (
+    as_bound,
     extreme,
     narrowed_like,
     reduction_arguments,
-    squared_magnitude,
+    sum_of_squares,
     total,
     without_dims,
 )
@@ -27,15 +35,6 @@ from ..._kernels.batching import LeadingBatch
 from .arithmetic import Maximum, Pow
 from .guarded import DivNoNan
 from .unary import Abs, Rsqrt, Sqrt
-
-
-def _sum_of_squares(x: Tensor, dims: Dims) -> Tensor:
-    return total(squared_magnitude(x), dims)
-
-
-def _constant(value: float, like: Tensor) -> Tensor:
-    # A 0-d CPU tensor goes with any device.
-    return torch.scalar_tensor(value, dtype=like.dtype, device="cpu")
 
 
 @bind("reduce_euclidean_norm")
@@ -47,7 +46,7 @@ class ReduceEuclideanNorm(LeadingBatch[[Tensor, Sequence[int], bool]]):
 
     @classmethod
     def portable(cls, x: Tensor, dims: Sequence[int], guards_zero: bool) -> Tensor:
-        return _sum_of_squares(x, tuple(dims)).sqrt().contiguous()
+        return sum_of_squares(x, tuple(dims)).sqrt().contiguous()
 
     @classmethod
     def save(
@@ -94,7 +93,7 @@ def reduce_euclidean_norm(
     x, dims = reduction_arguments("reduce_euclidean_norm", input_tensor, axis, NUMBERS)
     if x.dtype in INTEGERS:
         # The sum wraps in the dtype, as TensorFlow's does, and may come out negative.
-        squares = with_dtype_of(_sum_of_squares(as_signed_bits(x), dims), x.dtype)
+        squares = with_dtype_of(sum_of_squares(as_signed_bits(x), dims), x.dtype)
         out = squares.double().clamp(min=0).sqrt()
     else:
         x = x if rules.euclidean_norm_is_connected else x.detach()
@@ -148,11 +147,11 @@ def _check_order(ord: Any, is_matrix: bool) -> None:
 
 
 def _euclidean(rules: Rules, x: Tensor, dims: Dims) -> Tensor:
-    squares = _sum_of_squares(x, dims)
+    squares = sum_of_squares(x, dims)
     if not rules.norm_guards_zero:
         return Sqrt.call(squares)
     # The maximum changes no value. It passes no gradient to a NaN sum, as in TensorFlow.
-    return torch.where(squares == 0, 0, Sqrt.call(Maximum.call(squares, _constant(0, squares))))
+    return torch.where(squares == 0, 0, Sqrt.call(Maximum.call(squares, scalar_like(0, squares))))
 
 
 def _vector_norm(x: Tensor, ord: float, dims: Dims) -> Tensor:
@@ -161,8 +160,8 @@ def _vector_norm(x: Tensor, ord: float, dims: Dims) -> Tensor:
         return total(sizes, dims)
     if ord == math.inf:
         return extreme(sizes, dims, largest=True)
-    powers = total(Pow.call(sizes, _constant(ord, sizes)), dims)
-    return Pow.call(powers, _constant(1 / ord, sizes))
+    powers = total(Pow.call(sizes, scalar_like(ord, sizes)), dims)
+    return Pow.call(powers, scalar_like(1 / ord, sizes))
 
 
 def _matrix_norm(x: Tensor, ord: float, dims: Dims) -> Tensor:
@@ -197,59 +196,6 @@ def l2_normalize(
         raise ValueError(f"{op}: axis is {axis} and dim is {dim}, but only one may be given")
     x = as_tensor(op, "x", x, INEXACT)
     wide = widened(x)
-    squares = _sum_of_squares(wide, as_dims(op, "axis", axis if dim is None else dim, x.dim()))
-    scale = Rsqrt.call(Maximum.call(squares, _as_bound(op, "epsilon", epsilon, "x", x, squares)))
+    squares = sum_of_squares(wide, as_dims(op, "axis", axis if dim is None else dim, x.dim()))
+    scale = Rsqrt.call(Maximum.call(squares, as_bound(op, "epsilon", epsilon, "x", x, squares)))
     return (wide * scale).to(x.dtype)
-
-
-def _as_bound(
-    op: str, argument: str, value: TensorLike, x_name: str, x: Tensor, norms: Tensor
-) -> Tensor:
-    """`value` in the dtype of the `norms` that it bounds. It must broadcast to x's shape."""
-    if isinstance(value, (int, float)):
-        # A product, so that torch.compile keeps the number an input instead of a constant.
-        return _constant(1, norms) * float(value)
-    if isinstance(value, (Tensor, np.ndarray, np.generic)):
-        bound = as_tensor(op, argument, value, REAL, beside=x).to(norms.dtype)
-    else:
-        bound = as_operands(op, norms, value, FLOATS, (x_name, argument))[1]
-    check_broadcasts_to(op, argument, bound, x_name, x)
-    return bound
-
-
-@op("clip_by_norm")
-def clip_by_norm(
-    t: TensorLike,
-    clip_norm: TensorLike,
-    axes: AxesLike = None,
-    name: str | None = None,
-    *,
-    rules: Rules = DEFAULT,
-) -> Tensor:
-    """t·clip_norm / maximum(euclidean norm over `axes`, clip_norm).
-
-    `clip_norm` may be a tensor that broadcasts to `t`. A negative one counts as 0, but flips the
-    signs under `compat` up to 2.15. An infinite one gives NaN, but clips nothing under 2.22.
-
-    Gradient: that of the formula, for `clip_norm` too. It is g where t is all zeros, and that of
-    a clipped t where the norm equals the bound.
-    """
-    op = "clip_by_norm"
-    t = as_tensor(op, "t", t, FLOATS)
-    wide = widened(t)
-    squares = _sum_of_squares(wide, as_dims(op, "axes", axes, t.dim()))
-    bound = _as_bound(op, "clip_norm", clip_norm, "t", t, squares)
-    if rules.clip_floors_bound:
-        bound = Maximum.call(bound, _constant(0, bound))
-    norms = torch.where(squares > 0, Sqrt.call(squares), squares)
-
-    def clipped(bound: Tensor) -> Tensor:
-        return (wide * bound / Maximum.call(norms, bound)).to(t.dtype)
-
-    if not rules.clip_by_infinity_is_identity:
-        return clipped(bound)
-    largest = torch.finfo(t.dtype).max
-    if isinstance(clip_norm, (int, float)) and not torch.compiler.is_compiling():
-        return t.clone() if clip_norm > largest else clipped(bound)
-    is_unbounded = bound > largest
-    return torch.where(is_unbounded.to(t.device), t, clipped(torch.where(is_unbounded, 1, bound)))

@@ -1,0 +1,59 @@
+"""The numbers of one step, rounded as TensorFlow rounds them.
+
+They are Python's floats, which cost least. Under torch.compile they are 0-d tensors, so that one
+graph serves every step.
+"""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .gradients import Group
+from .options import LEGACY, Generation
+from .rules import Number
+
+
+def as_number(tensor: Tensor) -> Number:
+    return (
+        tensor.detach().to("cpu", torch.float64) if torch.compiler.is_compiling() else tensor.item()
+    )
+
+
+def single(number: Number) -> Number:
+    """As float32 holds it. TensorFlow rounds most constants so, even for float64 weights."""
+    if torch.compiler.is_compiling():
+        return (torch.ones((), dtype=torch.float64, device="cpu") * number).float().double()
+    return float(np.float32(number))
+
+
+def iterations_of(group: Group) -> Tensor:
+    turns = group.get("gradient_accumulation_steps")
+    return group["step"] // int(turns) if turns else group["step"]
+
+
+class Step:
+    """What an optimizer's `update` needs to know, beside its options."""
+
+    def __init__(self, group: Group, rate: Number, generation: Generation) -> None:
+        self._group, self._is_legacy = group, generation is LEGACY
+        self._is_double = bool(group["params"]) and group["params"][0].dtype == torch.float64
+        # Counts from 1.
+        self.t = as_number(iterations_of(group)) + 1
+        decay = group["decay"] if self._is_legacy else 0
+        self.rate = rate / (1 + single(decay) * (self.t - 1)) if decay else rate
+        self.products: dict[str, Number] = {}
+
+    def share(self, number: float) -> Number:
+        """A hyperparameter that only the legacy optimizers round."""
+        return single(number) if self._is_legacy else number
+
+    def power(self, beta: float) -> Number:
+        """beta^t in the precision of the weights, whose rounding shows in 1 − beta^t."""
+        power = single(beta) ** self.t
+        return power if self._is_double else single(power)
+
+    def product(self, name: str, factor: Number, *, is_single: bool = False) -> Number:
+        """The product of `factor` over this step and all before."""
+        product = as_number(self._group[name]) * factor
+        self.products[name] = single(product) if is_single else product
+        return self.products[name]
