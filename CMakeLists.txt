@@ -68,11 +68,13 @@ add_library(tfgrad MODULE
   csrc/cpu/gather.cpp
   csrc/cpu/isa.cpp
   csrc/cpu/partition.cpp
+  csrc/cpu/philox.cpp
   csrc/cpu/pointwise.cpp
   csrc/cpu/segment_sorted.cpp
   csrc/cpu/segment_unsorted.cpp
   csrc/cpu/stitch.cpp
   csrc/cpu/streams.cpp
+  csrc/cpu/sum_rows.cpp
   csrc/cpu/update.cpp)
 target_link_libraries(tfgrad PRIVATE tfgrad_core)
 

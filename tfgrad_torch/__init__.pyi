@@ -1,50 +1,91 @@
 # Written by `make api` from the declarations. Do not edit.
+import builtins
+
 import torch
 from collections.abc import (Iterable)
-from tfgrad_torch import (functions, keras, linalg, math, nn, testing, v1)
+from tfgrad_torch import (dynamic_stitch as parallel_dynamic_stitch, functions, image, keras,
+    linalg, math, nn, random, sparse, testing, v1)
 from tfgrad_torch._core.config import (show_config)
 from tfgrad_torch._core.convert import (AxesLike, SizeLike, TensorLike)
 from tfgrad_torch._namespace import (Namespace, compat)
 from tfgrad_torch.autodiff import (default_gradient)
-from tfgrad_torch.autodiff._control_flow import (cond, while_loop)
-from tfgrad_torch.autodiff._gradients import (gradients, stop_gradient)
+from tfgrad_torch.autodiff._branches import (case, cond, switch_case)
+from tfgrad_torch.autodiff._custom_gradient import (custom_gradient)
+from tfgrad_torch.autodiff._gradients import (gradients, hessians, stop_gradient)
+from tfgrad_torch.autodiff._loops import (map_fn, scan, while_loop)
 from tfgrad_torch.autodiff._tape import (GradientTape)
+from tfgrad_torch.autodiff._tensor_array import (TensorArray)
 from tfgrad_torch.autodiff._unconnected import (UnconnectedGradients)
+from tfgrad_torch.math import (cumprod, reduce_euclidean_norm, xlog1py, xlogy)
+from tfgrad_torch.nn import (softmax_cross_entropy_with_logits)
+from tfgrad_torch.ops.array.blocks import (batch_to_space, space_to_batch_nd,
+    space_to_batch_nd as space_to_batch)
 from tfgrad_torch.ops.array.encoding import (one_hot)
+from tfgrad_torch.ops.array.making import (cast, constant, convert_to_tensor, eye, fill, identity,
+    linspace, meshgrid, ones, ones_like, range, sequence_mask, zeros, zeros_like)
 from tfgrad_torch.ops.array.partition import (dynamic_partition)
-from tfgrad_torch.ops.array.scattering import (scatter_nd, tensor_scatter_nd_add)
+from tfgrad_torch.ops.array.scattering import (scatter_nd, tensor_scatter_nd_add,
+    tensor_scatter_nd_max, tensor_scatter_nd_min, tensor_scatter_nd_sub)
+from tfgrad_torch.ops.array.shaping import (broadcast_to, concat, expand_dims, rank, reshape, shape,
+    size, split, squeeze, stack, transpose, unstack)
+from tfgrad_torch.ops.array.slicing import (boolean_mask, pad, repeat, reverse, reverse_sequence,
+    roll, slice, strided_slice, tile)
 from tfgrad_torch.ops.array.stitch import (Parts)
+from tfgrad_torch.ops.linalg.products import (einsum, matmul, tensordot)
 from tfgrad_torch.ops.math.arithmetic import (floormod, floormod as mod, maximum, minimum, pow,
     squared_difference)
 from tfgrad_torch.ops.math.clipping import (clip_by_value)
+from tfgrad_torch.ops.math.elementary import (acos, acosh, add, add_n, asin, asinh, atan, atan2,
+    atanh, cos, cosh, divide, divide as truediv, exp, multiply, negative, sigmoid, sign, sin, sinh,
+    square, subtract, tan, tanh)
 from tfgrad_torch.ops.math.guarded import (div_no_nan, div_no_nan as divide_no_nan, mul_no_nan,
     mul_no_nan as multiply_no_nan, nextafter, reciprocal_no_nan, xdivy)
+from tfgrad_torch.ops.math.logic import (equal, greater, greater_equal, less, less_equal,
+    logical_and, logical_not, logical_or, not_equal, reduce_all, reduce_any, where)
 from tfgrad_torch.ops.math.norms import (l2_normalize)
-from tfgrad_torch.ops.math.reductions import (reduce_max, reduce_mean, reduce_min, reduce_prod,
-    reduce_std, reduce_sum, reduce_variance)
+from tfgrad_torch.ops.math.ordering import (argmax, argmin, argsort, searchsorted, sort, unique,
+    unique_with_counts)
+from tfgrad_torch.ops.math.reductions import (reduce_logsumexp, reduce_max, reduce_mean, reduce_min,
+    reduce_prod, reduce_std, reduce_sum, reduce_variance)
 from tfgrad_torch.ops.math.scans import (cumsum)
 from tfgrad_torch.ops.math.selection import (nth_element, top_k)
 from tfgrad_torch.ops.math.unary import (abs, ceil, floor, reciprocal, round, rsqrt, sqrt)
 from tfgrad_torch.ops.segment import (segment_max, segment_mean, segment_min, segment_prod,
     segment_sum, unsorted_segment_max, unsorted_segment_mean, unsorted_segment_min,
     unsorted_segment_prod, unsorted_segment_sqrt_n, unsorted_segment_sum)
-from torch import (Tensor)
+from tfgrad_torch.ops.sparse import (SparseTensor)
+from torch import (Tensor, bfloat16, bool, complex128, complex64, double, float16, float32, float64,
+    half, int16, int32, int64, int8, uint16, uint32, uint64, uint8)
 from typing import (Any)
 
-__all__ = ["GradientTape", "Namespace", "UnconnectedGradients", "abs", "ceil",
-    "clip_by_global_norm", "clip_by_norm", "clip_by_value", "compat", "cond", "cumprod", "cumsum",
-    "default_gradient", "div_no_nan", "divide_no_nan", "dynamic_partition", "dynamic_stitch",
-    "floor", "floormod", "functions", "gather", "gather_nd", "gradients", "keras", "l2_normalize",
-    "linalg", "math", "maximum", "minimum", "mod", "mul_no_nan", "multiply_no_nan", "nextafter",
-    "nn", "norm", "nth_element", "one_hot", "parallel_dynamic_stitch", "pow", "reciprocal",
-    "reciprocal_no_nan", "reduce_euclidean_norm", "reduce_max", "reduce_mean", "reduce_min",
-    "reduce_prod", "reduce_std", "reduce_sum", "reduce_variance", "round", "rsqrt", "scatter_nd",
-    "segment_max", "segment_mean", "segment_min", "segment_prod", "segment_sum", "show_config",
-    "softmax_cross_entropy_with_logits", "sqrt", "squared_difference", "stop_gradient",
-    "tensor_scatter_nd_add", "tensor_scatter_nd_update", "testing", "top_k", "unsorted_segment_max",
-    "unsorted_segment_mean", "unsorted_segment_min", "unsorted_segment_prod",
-    "unsorted_segment_sqrt_n", "unsorted_segment_sum", "v1", "while_loop", "xdivy", "xlog1py",
-    "xlogy"]
+__all__ = ["GradientTape", "Namespace", "SparseTensor", "Tensor", "TensorArray",
+    "UnconnectedGradients", "abs", "acos", "acosh", "add", "add_n", "argmax", "argmin", "argsort",
+    "asin", "asinh", "atan", "atan2", "atanh", "batch_to_space", "bfloat16", "bool", "boolean_mask",
+    "broadcast_to", "case", "cast", "ceil", "clip_by_global_norm", "clip_by_norm", "clip_by_value",
+    "compat", "complex128", "complex64", "concat", "cond", "constant", "convert_to_tensor", "cos",
+    "cosh", "cumprod", "cumsum", "custom_gradient", "default_gradient", "div_no_nan", "divide",
+    "divide_no_nan", "double", "dynamic_partition", "dynamic_stitch", "einsum", "equal", "exp",
+    "expand_dims", "eye", "fill", "float16", "float32", "float64", "floor", "floormod", "functions",
+    "gather", "gather_nd", "gradients", "greater", "greater_equal", "half", "hessians", "identity",
+    "image", "int16", "int32", "int64", "int8", "keras", "l2_normalize", "less", "less_equal",
+    "linalg", "linspace", "logical_and", "logical_not", "logical_or", "map_fn", "math", "matmul",
+    "maximum", "meshgrid", "minimum", "mod", "mul_no_nan", "multiply", "multiply_no_nan",
+    "negative", "newaxis", "nextafter", "nn", "norm", "not_equal", "nth_element", "one_hot", "ones",
+    "ones_like", "pad", "parallel_dynamic_stitch", "pow", "random", "range", "rank", "reciprocal",
+    "reciprocal_no_nan", "reduce_all", "reduce_any", "reduce_euclidean_norm", "reduce_logsumexp",
+    "reduce_max", "reduce_mean", "reduce_min", "reduce_prod", "reduce_std", "reduce_sum",
+    "reduce_variance", "repeat", "reshape", "reverse", "reverse_sequence", "roll", "round", "rsqrt",
+    "scan", "scatter_nd", "searchsorted", "segment_max", "segment_mean", "segment_min",
+    "segment_prod", "segment_sum", "sequence_mask", "shape", "show_config", "sigmoid", "sign",
+    "sin", "sinh", "size", "slice", "softmax_cross_entropy_with_logits", "sort", "space_to_batch",
+    "space_to_batch_nd", "sparse", "split", "sqrt", "square", "squared_difference", "squeeze",
+    "stack", "stop_gradient", "strided_slice", "subtract", "switch_case", "tan", "tanh",
+    "tensor_scatter_nd_add", "tensor_scatter_nd_max", "tensor_scatter_nd_min",
+    "tensor_scatter_nd_sub", "tensor_scatter_nd_update", "tensordot", "testing", "tile", "top_k",
+    "transpose", "truediv", "uint16", "uint32", "uint64", "uint8", "unique", "unique_with_counts",
+    "unsorted_segment_max", "unsorted_segment_mean", "unsorted_segment_min",
+    "unsorted_segment_prod", "unsorted_segment_sqrt_n", "unsorted_segment_sum", "unstack", "v1",
+    "where", "while_loop", "xdivy", "xlog1py", "xlogy", "zeros", "zeros_like"]
 
 __version__: str
 def clip_by_global_norm(t_list: Iterable[TensorLike | None], clip_norm: TensorLike, use_norm: TensorLike | None=None, name: str | None=None) -> tuple[list[Tensor | None], Tensor]:
@@ -64,13 +105,6 @@ def clip_by_norm(t: TensorLike, clip_norm: TensorLike, axes: AxesLike=None, name
     Gradient: that of the formula, for `clip_norm` too. It is g where t is all zeros, and that of
     a clipped t where the norm equals the bound.
     """
-def cumprod(x: TensorLike, axis: SizeLike=0, exclusive: bool=False, reverse: bool=False, name: str | None=None) -> Tensor:
-    """The running product, in x's dtype. `exclusive` leaves each element out of its own product.
-
-    Gradient: the sum of g·out over the outputs that hold the element, divided by it. At a zero
-    it is the exact derivative, but 0 under `compat` up to 2.21, and NaN up to 2.4. At three or more
-    zeros along the axis, the derivatives are exact to the second order.
-    """
 def dynamic_stitch(indices: Parts, data: Parts, name: str | None=None, *, size: SizeLike | None=None) -> Tensor:
     """Interleave rows: `out[indices[m][i, ...]] = data[m][i, ...]`.
 
@@ -81,7 +115,7 @@ def dynamic_stitch(indices: Parts, data: Parts, name: str | None=None, *, size: 
     Gradient: the winning row gets g, and an overwritten row exactly 0. Under `compat("2.21")`
     an overwritten row gets g too.
     """
-def gather(params: TensorLike, indices: TensorLike, validate_indices: bool | None=None, axis: SizeLike | None=None, batch_dims: SizeLike | None=0, name: str | None=None, *, bad_indices_policy: str='') -> Tensor:
+def gather(params: TensorLike, indices: TensorLike, validate_indices: builtins.bool | None=None, axis: SizeLike | None=None, batch_dims: SizeLike | None=0, name: str | None=None, *, bad_indices_policy: str='') -> Tensor:
     """The slices of `params` at `indices` along `axis`, which defaults to `batch_dims`.
 
     The shape is `params.shape[:axis] + indices.shape[batch_dims:] + params.shape[axis + 1:]`,
@@ -101,7 +135,8 @@ def gather_nd(params: TensorLike, indices: TensorLike, batch_dims: SizeLike=0, n
     Gradient: each slice gets the sum of g over its copies. Under
     `compat(release, sparse_gradients=True)` it is sparse if `indices` has shape [n, 1].
     """
-def norm(tensor: TensorLike, ord: Any='euclidean', axis: AxesLike=None, keepdims: bool | None=None, name: str | None=None) -> Tensor:
+newaxis: None
+def norm(tensor: TensorLike, ord: Any='euclidean', axis: AxesLike=None, keepdims: builtins.bool | None=None, name: str | None=None) -> Tensor:
     """A vector norm over one axis or all, or a matrix norm over a pair of axes.
 
     `ord` is "euclidean" or a positive number, inf included. For matrices it is "euclidean",
@@ -112,32 +147,6 @@ def norm(tensor: TensorLike, ord: Any='euclidean', axis: AxesLike=None, keepdims
     Gradient: that of the norm's formula in `abs`, `sqrt`, `pow` and `reduce_max`. At a euclidean
     norm of 0 it is NaN unless g is 0; under `compat("2.22")` it is 0.
     """
-def parallel_dynamic_stitch(indices: Parts, data: Parts, name: str | None=None, *, size: SizeLike | None=None) -> Tensor:
-    """Interleave rows: `out[indices[m][i, ...]] = data[m][i, ...]`.
-
-    The result has `max index + 1` rows, or `size`. Rows that nobody writes are zero, and the
-    last write to a row wins, on every device and thread count. Each index tensor has any rank, and
-    its shape is a prefix of its data's.
-
-    Gradient: the winning row gets g, and an overwritten row exactly 0. Under `compat("2.21")`
-    an overwritten row gets g too.
-    """
-def reduce_euclidean_norm(input_tensor: TensorLike, axis: AxesLike=None, keepdims: bool=False, name: str | None=None) -> Tensor:
-    """The square root of the sum of |x|² over `axis`, in the input's dtype. Integers round down.
-
-    Gradient: x / (out / g), which is NaN where the norm is 0. Under `compat("2.22")` it is
-    0 there, and up to 2.0 there is none.
-    """
-def softmax_cross_entropy_with_logits(labels: TensorLike, logits: TensorLike, axis: SizeLike | None=-1, name: str | None=None) -> Tensor:
-    """−sum(labels·log_softmax(logits)) along `axis`, in the dtype of `logits`.
-
-    `labels` may have any real or bool dtype, and must broadcast to the shape of `logits`. A logit
-    of −inf under a label of 0 gives NaN.
-
-    Gradient: `logits` gets g·(softmax − labels), which is the true derivative only if the labels
-    sum to 1: a row of all-zero labels has a loss of 0, yet a gradient of g·softmax. `labels` gets
-    −g·log_softmax, or nothing under `compat("1.15")`.
-    """
 def tensor_scatter_nd_update(tensor: TensorLike, indices: TensorLike, updates: TensorLike, name: str | None=None) -> Tensor:
     """A copy of `tensor` with each slice of `updates` written at its coordinates.
 
@@ -145,16 +154,4 @@ def tensor_scatter_nd_update(tensor: TensorLike, indices: TensorLike, updates: T
 
     Gradient: whatever ends up in the result gets its g, and whatever was overwritten exactly 0.
     Under `compat`, as in TensorFlow, an update that a later one overwrites gets g too.
-    """
-def xlog1py(x: TensorLike, y: TensorLike, name: str | None=None) -> Tensor:
-    """x·log(1 + y), and 0 where x is 0, even if y is NaN.
-
-    Gradient: dx = log1p(y)·g and dy = (x / (1 + y))·g, with both partials 0 where x is 0. Under
-    `compat("2.22")`, dx is log1p(y)·g there too.
-    """
-def xlogy(x: TensorLike, y: TensorLike, name: str | None=None) -> Tensor:
-    """x·log(y), and 0 where x is 0, even if y is NaN.
-
-    Gradient: dx = log(y)·g and dy = (x / y)·g, with both partials 0 where x is 0. Under
-    `compat("2.22")`, dx is log(y)·g there too.
     """

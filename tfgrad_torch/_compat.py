@@ -1,17 +1,39 @@
 """Lays the declared names out as TensorFlow's modules: for the package, and for each release."""
 
+import functools
 import importlib
 import itertools
 import sys
 from importlib.machinery import ModuleSpec
 from types import ModuleType
-from typing import Any
+from typing import Any, NoReturn
 
+from . import _v1
 from ._core.publishing import published
 from ._core.registry import DECLARATIONS, Declaration, public
 from ._core.releases import DEFAULT, RELEASES, Rules
 
 _PACKAGE = "tfgrad_torch"
+_OUR_OWN = {
+    "Namespace",
+    "__version__",
+    "compat",
+    "default_gradient",
+    "functions",
+    "show_config",
+    "testing",
+}
+# Their arguments come in another order in version 1, and programs rely on this one.
+_ALWAYS_VERSION_2 = {"cond", "gather", "gather_nd", "gradients", "while_loop"}
+_LAYERS = "Use a torch.nn.Module, or port the whole model with from_tensorflow."
+_INSTEAD = {
+    "Variable": "Use torch.nn.Parameter, or a buffer if it is not trained.",
+    "function": "Leave it out, or use torch.compile.",
+    "name_scope": "Leave it out.",
+    "data": "Use torch.utils.data.",
+    "random.set_seed": "Use torch.manual_seed.",
+    **dict.fromkeys(["Module", "keras.layers", "keras.Model", "keras.Sequential"], _LAYERS),
+}
 
 
 @public("Namespace")
@@ -60,7 +82,7 @@ def compat(release: str, *, sparse_gradients: bool = False) -> Namespace:
 
 def lay_out(package: ModuleType) -> None:
     """Gives `package` its public names, and makes the namespaces that `compat` returns."""
-    shared: dict[int, Any] = {}
+    shared: dict[Any, Any] = {}
     _fill(package, _PACKAGE, DEFAULT, shared)
     for (major, minor), is_sparse in itertools.product(RELEASES, (False, True)):
         suffix, option = ("_sparse", ", sparse_gradients=True") if is_sparse else ("", "")
@@ -71,15 +93,30 @@ def lay_out(package: ModuleType) -> None:
         _namespaces.append(((major, minor), is_sparse, namespace))
 
 
-def _fill(root: ModuleType, spelling: str, rules: Rules, shared: dict[int, Any]) -> None:
-    modules = {"": root}
-    vars(root)["__all__"] = []
+def _fill(root: ModuleType, spelling: str, rules: Rules, shared: dict[Any, Any]) -> None:
+    members: dict[str, Any] = {}
+    for declaration in DECLARATIONS:
+        members |= dict.fromkeys(
+            declaration.paths, _member(declaration, root.__name__, rules, shared)
+        )
+    old = _version_1(members, root.__name__, shared)
+    members |= {f"v1.{path}": member for path, member in old.items()}
+    if rules.is_v1:
+        members |= {path: member for path, member in old.items() if path not in _ALWAYS_VERSION_2}
+    # So that `tf.compat.v1` needs no other change than its first name.
+    members["compat"] = functools.wraps(compat)(lambda *args, **kwargs: compat(*args, **kwargs))
+    members["compat"].__module__ = root.__name__
+
+    modules: dict[str, ModuleType] = {}
 
     def module_at(path: str) -> ModuleType:
         if path not in modules:
-            modules[path] = Namespace(f"{root.__name__}.{path}", f"{spelling}.{path}")
-            vars(modules[path])["__all__"] = []
-            put(path, modules[path])
+            modules[path] = (
+                Namespace(f"{root.__name__}.{path}", f"{spelling}.{path}") if path else root
+            )
+            vars(modules[path]).update(__all__=[], __getattr__=functools.partial(_lacks, path))
+            if path:
+                put(path, modules[path])
         return modules[path]
 
     def put(path: str, member: Any) -> None:
@@ -89,13 +126,38 @@ def _fill(root: ModuleType, spelling: str, rules: Rules, shared: dict[int, Any])
         if not name.startswith("_"):
             names["__all__"].append(name)
 
-    for declaration in DECLARATIONS:
-        member = _member(declaration, root.__name__, rules, shared)
-        for path in declaration.paths:
-            put(path, member)
+    for path, member in members.items():
+        put(path, member)
+    vars(members["compat"])["v1"] = modules["v1"]
 
 
-def _member(declaration: Declaration, root: str, rules: Rules, shared: dict[int, Any]) -> Any:
+def _version_1(members: dict[str, Any], root: str, shared: dict[Any, Any]) -> dict[str, Any]:
+    """What `v1` holds, by its path there."""
+    old = {}
+    for path, member in members.items():
+        if not path.startswith("v1.") and path not in _OUR_OWN:
+            key, module = (
+                (id(member), path.rpartition(".")[2]),
+                f"{root}.v1.{path}".rpartition(".")[0],
+            )
+            if key not in shared:
+                shared[key] = _v1.in_version_1(path, member, module)
+            old[path] = shared[key]
+    old |= {alias: old[path] for alias, path in _v1.ALIASES.items()}
+    return old | {path[3:]: member for path, member in members.items() if path.startswith("v1.")}
+
+
+def _lacks(module: str, name: str) -> NoReturn:
+    path = f"{module}.{name}".lstrip(".")
+    hint = _INSTEAD.get(
+        path.removeprefix("v1."),
+        "Compose it from those in docs/reference.md, and check it with testing.assert_matches_tf.",
+    )
+    spelled = f"tf.compat.{path}" if path.startswith("v1.") else f"tf.{path}"
+    raise AttributeError(f"{_PACKAGE} has no counterpart of {spelled}. {hint}")
+
+
+def _member(declaration: Declaration, root: str, rules: Rules, shared: dict[Any, Any]) -> Any:
     if declaration.choose is not None:
         return declaration.choose(rules)
     if not (declaration.is_op or declaration.takes_rules):

@@ -1,29 +1,46 @@
 # Written by `make api` from the declarations. Do not edit.
+import builtins
+
 import torch
 from tfgrad_torch._core.convert import (AxesLike, SizeLike, TensorLike)
 from tfgrad_torch.ops.math.arithmetic import (floormod, floormod as mod, maximum, minimum, pow,
     squared_difference)
+from tfgrad_torch.ops.math.elementary import (acos, acosh, add, add_n, asin, asinh, atan, atan2,
+    atanh, cos, cosh, divide, divide as truediv, erf, erfc, erfinv, exp, expm1, floordiv, lgamma,
+    log, log1p, multiply, negative, rint, sigmoid, sign, sin, sinh, square, subtract, tan, tanh)
 from tfgrad_torch.ops.math.guarded import (div_no_nan as divide_no_nan,
     mul_no_nan as multiply_no_nan, nextafter, reciprocal_no_nan, xdivy)
+from tfgrad_torch.ops.math.logic import (count_nonzero, equal, greater, greater_equal, is_finite,
+    is_inf, is_nan, less, less_equal, logical_and, logical_not, logical_or, logical_xor, not_equal,
+    reduce_all, reduce_any)
 from tfgrad_torch.ops.math.norms import (l2_normalize)
-from tfgrad_torch.ops.math.reductions import (reduce_max, reduce_mean, reduce_min, reduce_prod,
-    reduce_std, reduce_sum, reduce_variance)
-from tfgrad_torch.ops.math.scans import (cumsum)
+from tfgrad_torch.ops.math.ordering import (argmax, argmin, bincount)
+from tfgrad_torch.ops.math.reductions import (reduce_logsumexp, reduce_max, reduce_mean, reduce_min,
+    reduce_prod, reduce_std, reduce_sum, reduce_variance)
+from tfgrad_torch.ops.math.scans import (cumsum, cumulative_logsumexp)
 from tfgrad_torch.ops.math.selection import (top_k)
 from tfgrad_torch.ops.math.unary import (abs, ceil, floor, reciprocal, round, rsqrt, sqrt)
+from tfgrad_torch.ops.nn.activations import (log_sigmoid, log_softmax, softmax, softplus, softsign)
 from tfgrad_torch.ops.segment import (segment_max, segment_mean, segment_min, segment_prod,
     segment_sum, unsorted_segment_max, unsorted_segment_mean, unsorted_segment_min,
     unsorted_segment_prod, unsorted_segment_sqrt_n, unsorted_segment_sum)
 from torch import (Tensor)
 
-__all__ = ["abs", "ceil", "cumprod", "cumsum", "divide_no_nan", "floor", "floormod", "l2_normalize",
-    "maximum", "minimum", "mod", "multiply_no_nan", "nextafter", "pow", "reciprocal",
-    "reciprocal_no_nan", "reduce_euclidean_norm", "reduce_max", "reduce_mean", "reduce_min",
-    "reduce_prod", "reduce_std", "reduce_sum", "reduce_variance", "round", "rsqrt", "segment_max",
-    "segment_mean", "segment_min", "segment_prod", "segment_sum", "sqrt", "squared_difference",
-    "top_k", "unsorted_segment_max", "unsorted_segment_mean", "unsorted_segment_min",
-    "unsorted_segment_prod", "unsorted_segment_sqrt_n", "unsorted_segment_sum", "xdivy", "xlog1py",
-    "xlogy"]
+__all__ = ["abs", "acos", "acosh", "add", "add_n", "argmax", "argmin", "asin", "asinh", "atan",
+    "atan2", "atanh", "bincount", "ceil", "cos", "cosh", "count_nonzero", "cumprod", "cumsum",
+    "cumulative_logsumexp", "digamma", "divide", "divide_no_nan", "equal", "erf", "erfc", "erfinv",
+    "exp", "expm1", "floor", "floordiv", "floormod", "greater", "greater_equal", "is_finite",
+    "is_inf", "is_nan", "l2_normalize", "less", "less_equal", "lgamma", "log", "log1p",
+    "log_sigmoid", "log_softmax", "logical_and", "logical_not", "logical_or", "logical_xor",
+    "maximum", "minimum", "mod", "multiply", "multiply_no_nan", "negative", "nextafter",
+    "not_equal", "pow", "reciprocal", "reciprocal_no_nan", "reduce_all", "reduce_any",
+    "reduce_euclidean_norm", "reduce_logsumexp", "reduce_max", "reduce_mean", "reduce_min",
+    "reduce_prod", "reduce_std", "reduce_sum", "reduce_variance", "rint", "round", "rsqrt",
+    "segment_max", "segment_mean", "segment_min", "segment_prod", "segment_sum", "sigmoid", "sign",
+    "sin", "sinh", "softmax", "softplus", "softsign", "sqrt", "square", "squared_difference",
+    "subtract", "tan", "tanh", "top_k", "truediv", "unsorted_segment_max", "unsorted_segment_mean",
+    "unsorted_segment_min", "unsorted_segment_prod", "unsorted_segment_sqrt_n",
+    "unsorted_segment_sum", "xdivy", "xlog1py", "xlogy"]
 
 def cumprod(x: TensorLike, axis: SizeLike=0, exclusive: bool=False, reverse: bool=False, name: str | None=None) -> Tensor:
     """The running product, in x's dtype. `exclusive` leaves each element out of its own product.
@@ -31,6 +48,11 @@ def cumprod(x: TensorLike, axis: SizeLike=0, exclusive: bool=False, reverse: boo
     Gradient: the sum of g·out over the outputs that hold the element, divided by it. At a zero
     it is the exact derivative, but 0 under `compat` up to 2.21, and NaN up to 2.4. At three or more
     zeros along the axis, the derivatives are exact to the second order.
+    """
+def digamma(x: TensorLike, name: str | None=None) -> Tensor:
+    """The derivative of `lgamma`. It is −inf at 0, which `compat` changes.
+
+    Gradient: g times the trigamma function.
     """
 def reduce_euclidean_norm(input_tensor: TensorLike, axis: AxesLike=None, keepdims: bool=False, name: str | None=None) -> Tensor:
     """The square root of the sum of |x|² over `axis`, in the input's dtype. Integers round down.

@@ -9,7 +9,7 @@ from collections.abc import Collection
 import torch
 
 import tfgrad_torch as tg
-from tests.op_table import OPS
+from tests.op_table import OPS, RANDOM_OPS
 from tfgrad_torch._core import dtypes
 from tfgrad_torch._core.registry import DECLARATIONS, Declaration
 
@@ -51,7 +51,8 @@ def _entry(declaration: Declaration) -> str:
     facts = [f"`{path}{inspect.Signature(shown)}`."]
     if aliases:
         facts.append(f"Also {', '.join(f'`{alias}`' for alias in aliases)}.")
-    taken = {dtype for row in OPS if row.function is function for dtype in row.dtypes}
+    rows = [row for row in OPS + RANDOM_OPS if row.path in declaration.paths]
+    taken = {dtype for row in rows for dtype in row.own_dtypes or row.dtypes}
     facts.append(f"Dtypes: {_dtype_names(taken)}.")
     facts += ["Thin."] * declaration.is_thin
     return f"### {path}\n\n{' '.join(facts)}\n\n{inspect.getdoc(function)}"

@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
 
+import torch
+
 import tfgrad_torch as tg
 from tfgrad_torch._core.registry import DECLARATIONS
 
@@ -43,10 +45,18 @@ def _stub(module: ModuleType) -> str:
             imports["tfgrad_torch._namespace"].add(name)
         elif isinstance(member, ModuleType):
             imports[member.__name__.rpartition(".")[0]].add(name)
-        elif not callable(member):
+        elif member is None:
+            definitions.append(f"{name}: None")
+        elif not callable(member) or member is torch.Tensor:
             imports["torch"].add(name)
+        elif hasattr(member, "__signature__") and (member.__module__, member.__name__) != (
+            module.__name__,
+            name,
+        ):
+            own_name = member.__name__
+            imports[member.__module__].add(name if own_name == name else f"{own_name} as {name}")
         elif hasattr(member, "__signature__"):
-            definitions.append(_definition(member.__wrapped__, name, imports))
+            definitions.append(_definition(member, module, imports))
         else:
             home, own_name = _source_of(member)
             imports[home].add(name if own_name == name else f"{own_name} as {name}")
@@ -55,7 +65,10 @@ def _stub(module: ModuleType) -> str:
     ]
     exports = _listed("__all__ = [", {f'"{name}"' for name in module.__all__}, "]")
     return (
-        "\n".join([_HEADER + "import torch", *lines, "", exports, "", *definitions]).strip() + "\n"
+        "\n".join(
+            [_HEADER + "import builtins\n\nimport torch", *lines, "", exports, "", *definitions]
+        ).strip()
+        + "\n"
     )
 
 
@@ -72,8 +85,13 @@ def _source_of(member: Any) -> tuple[str, str]:
     raise LookupError(f"{member} is not a name in any module")
 
 
-def _definition(function: Any, name: str, imports: dict[str, set[str]]) -> str:
-    """The signature without `rules`, which no type can hide."""
+def _definition(member: Any, module: ModuleType, imports: dict[str, set[str]]) -> str:
+    """A signature that no type can state: one without `rules`, or one of version 1."""
+    name, function = member.__name__, getattr(member, "__wrapped__", None)
+    if function is None:
+        imports["typing"].add("Any")
+        parameters = ", ".join(f"{p}: Any = None" for p in member.__signature__.parameters)
+        return f"def {name}({parameters}) -> Any: ..."
     node = ast.parse(textwrap.dedent(inspect.getsource(function))).body[0]
     assert isinstance(node, ast.FunctionDef)
     place = [argument.arg for argument in node.args.kwonlyargs].index("rules")
@@ -83,6 +101,8 @@ def _definition(function: Any, name: str, imports: dict[str, set[str]]) -> str:
     for used in ast.walk(node):
         if isinstance(used, ast.Name) and used.id in homes:
             imports[homes[used.id]].add(used.id)
+        elif isinstance(used, ast.Name) and used.id in module.__all__:
+            used.id = f"builtins.{used.id}"
     return ast.unparse(node)
 
 
@@ -97,18 +117,19 @@ def _homes_of_names(module: ModuleType) -> dict[str, str]:
 
 
 def _namespace() -> str:
+    signature = str(inspect.signature(tg.compat)).replace("tfgrad_torch._compat.", "")
     members = [
         f"    {name} = staticmethod(_tg.{name})"
-        if inspect.isfunction(getattr(tg, name))
+        if inspect.isfunction(getattr(tg, name)) and name != "compat"
         else f"    {name} = _tg.{name}"
         for name in sorted(set(tg.__all__) - {"Namespace"})
     ]
     return "\n".join(
         [
             _HEADER + "from types import ModuleType\n\nimport tfgrad_torch as _tg\n",
-            f'def compat{inspect.signature(tg.compat)}:\n    """{tg.compat.__doc__}"""\n'.replace(
-                "tfgrad_torch._compat.", ""
-            ),
+            "class _Compat:\n    v1 = _tg.v1",
+            f"    def __call__(self, {signature[1:]}:",
+            f'        """{tg.compat.__doc__}"""\n\ncompat: _Compat\n',
             "class Namespace(ModuleType):\n    __version__: str",
             *members,
             "",

@@ -210,4 +210,46 @@ RowsCall check_partition_backward(const std::vector<Tensor>& grads, const Tensor
   return call;
 }
 
+Tensor empty_philox(const Tensor& state, int64_t runs, int64_t length, ScalarType dtype) {
+  const char* op = "philox";
+  CommonDevice(op).add("state", state);
+  check_shape(op, "state", state, {3});
+  check_size(op, "runs", runs);
+  check_size(op, "length", length);
+  const bool is_double = dtype == ScalarType::Double;
+  if (state.scalar_type() != ScalarType::Long ||
+      !(is_double || dtype == ScalarType::Float || dtype == ScalarType::Half ||
+        dtype == ScalarType::BFloat16 || dtype == ScalarType::Int)) {
+    fail<ValueError>(op, "state must be int64, and dtype int32 or a float");
+  }
+  const int64_t blocks = product({runs, length});
+  check_allocation(op, "the number of blocks is", blocks, blocks, {2}, state, state);
+  return empty({blocks * (is_double ? 2 : 4)}, dtype, state);
+}
+
+SumRowsCall::SumRowsCall(const Tensor& given_table, const Tensor& given_sources,
+                         const Tensor& given_targets, const std::optional<Tensor>& given_weights,
+                         int64_t size) {
+  const char* op = "sum_rows";
+  const RowsCall call = check_gather(op, "table", given_table, "sources", given_sources, kFloats);
+  count = call.count;
+  const ScalarType wide =
+      given_table.scalar_type() == ScalarType::Double ? ScalarType::Double : ScalarType::Float;
+  const auto vector = [&](const char* name, const Tensor& tensor, ScalarType dtype) {
+    CommonDevice(op).add("table", given_table).add(name, tensor);
+    check_shape(op, name, tensor, {count});
+    if (tensor.scalar_type() != dtype) {
+      fail<ValueError>(op, name, " must have dtype ", torch::headeronly::toString(dtype));
+    }
+    return packed(tensor);
+  };
+  sources = vector("sources", given_sources, ScalarType::Long);
+  targets = vector("targets", given_targets, ScalarType::Long);
+  if (given_weights) weights = vector("weights", *given_weights, wide);
+  check_size(op, "size", size);
+  check_allocation(op, "size is", size, size, call.row_shape, given_table, given_table);
+  table = packed(given_table);
+  out = empty(concat({size}, call.row_shape), wide, given_table);
+}
+
 }  // namespace tfgrad

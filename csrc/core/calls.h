@@ -1,5 +1,5 @@
 // The checks and allocations of each op that do not look at values, shared by the backends.
-// The fake kernels in tfgrad_torch/ops promise the same shapes and strides.
+// The fake kernels in tfgrad_torch promise the same shapes and strides.
 #pragma once
 
 #include "core/checks.h"
@@ -81,5 +81,30 @@ RowsCall check_partition(const Tensor& data, const Tensor& partitions, int64_t n
 
 // The caller still has to match each gradient's row count with its partition's.
 RowsCall check_partition_backward(const std::vector<Tensor>& grads, const Tensor& partitions);
+
+// Allocates `runs` times `length` blocks of four words, or of the floats made of them.
+Tensor empty_philox(const Tensor& state, int64_t runs, int64_t length, ScalarType dtype);
+
+// The arguments of `sum_rows`, packed, and its result, which is float32 for 16-bit floats.
+struct SumRowsCall {
+  SumRowsCall(const Tensor& table, const Tensor& sources, const Tensor& targets,
+              const std::optional<Tensor>& weights, int64_t size);
+
+  template <class Kernel>
+  Kernel arguments() const {
+    Kernel kernel{};
+    kernel.table = static_cast<decltype(kernel.table)>(table.const_data_ptr());
+    kernel.sources = static_cast<const int64_t*>(sources.const_data_ptr());
+    kernel.targets = static_cast<const int64_t*>(targets.const_data_ptr());
+    if (weights) kernel.weights = static_cast<decltype(kernel.weights)>(weights->const_data_ptr());
+    kernel.out = static_cast<decltype(kernel.out)>(out.mutable_data_ptr());
+    kernel.rows = table.size(0), kernel.width = out.numel() / out.size(0);
+    return kernel;
+  }
+
+  Tensor table, sources, targets, out;
+  std::optional<Tensor> weights;
+  int64_t count;
+};
 
 }  // namespace tfgrad

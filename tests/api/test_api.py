@@ -6,7 +6,6 @@ defaults, and nothing else may change. `EXPECTTEST_ACCEPT=1` adds new lines and 
 
 import ast
 import inspect
-import operator
 import os
 from pathlib import Path
 
@@ -15,7 +14,7 @@ import torch
 
 import tfgrad_torch as tg
 from tests.docs import ROOT
-from tests.op_table import OPS
+from tests.op_table import OPS, RANDOM_OPS
 from tfgrad_torch._core.binding import PORTABLE_KERNELS
 from tfgrad_torch._core.registry import DECLARATIONS
 from tools import reference, stubs
@@ -80,9 +79,8 @@ def test_no_name_is_declared_twice():
 
 
 def test_every_op_has_a_row_in_the_op_table():
-    tested = {row.under(None) for row in OPS}
-    paths = [declaration.paths[0] for declaration in DECLARED_OPS]
-    assert [path for path in paths if operator.attrgetter(path)(tg) not in tested] == []
+    tested = {row.declaration for row in OPS + RANDOM_OPS}
+    assert [d.paths[0] for d in DECLARED_OPS if d not in tested] == []
 
 
 def test_every_op_states_its_gradient():

@@ -106,10 +106,10 @@ def test_types():
 TypeError: gather: indices has dtype float32, but must be one of int16, int32, int64
 TypeError: gather_nd: indices has dtype bool, but must be one of int16, int32, int64
 TypeError: scatter_nd: shape[0] must be an integer, but is 2.0
-TypeError: tensor_scatter_nd_update: updates is [0.5], which does not fit the other operand's dtype, int32
+TypeError: tensor_scatter_nd_update: updates is [0.5], which does not fit the dtype int32
 TypeError: one_hot: indices has dtype float32, but must be one of uint8, int8, int16, int32, int64
 TypeError: one_hot: dtype is 'string', but must be one of float16, bfloat16, float32, float64, complex64, complex128, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool
-TypeError: one_hot: on_value is 0.5, which does not fit the other operand's dtype, int32
+TypeError: one_hot: on_value is 0.5, which does not fit the dtype int32
 TypeError: one_hot: on_value has dtype float32, but must be one of float64""",
     )
 

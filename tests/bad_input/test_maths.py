@@ -107,14 +107,14 @@ def test_types():
         actual,
         """\
 TypeError: sqrt: x has dtype int32, but must be one of float16, bfloat16, float32, float64, complex64, complex128
-TypeError: pow: y is 0.5, which does not fit the other operand's dtype, int32
+TypeError: pow: y is 0.5, which does not fit the dtype int32
 TypeError: reduce_sum: axis must be an integer, but is 1.0
 TypeError: reduce_sum: axis must be an integer, but is True
 TypeError: reduce_std: input_tensor has dtype int32, but must be one of float16, bfloat16, float32, float64, complex64, complex128
 TypeError: cumsum: axis must be an integer, but is [0]
 TypeError: top_k: k must be an integer, but is 2.0
 TypeError: top_k: index_type is torch.float32, but must be one of int16, int32, int64
-TypeError: clip_by_norm: clip_norm is 1j, which does not fit the other operand's dtype, float32
+TypeError: clip_by_norm: clip_norm is 1j, which does not fit the dtype float32
 TypeError: softmax_cross_entropy_with_logits: labels has dtype complex64, but must be one of float16, bfloat16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64, bool""",
     )
 

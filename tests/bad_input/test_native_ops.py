@@ -156,8 +156,8 @@ TypeError: unsorted_segment_sum: num_segments must be an integer, but is None
 TypeError: unsorted_segment_sqrt_n: data has dtype int32, but must be one of float16, bfloat16, float32, float64
 TypeError: xlogy: y has dtype int64, but must be one of float16, bfloat16, float32, float64, complex64, complex128
 TypeError: nextafter: x1 has dtype complex64, but must be one of float16, bfloat16, float32, float64
-TypeError: xdivy: y is 1j, which does not fit the other operand's dtype, float32
-TypeError: div_no_nan: y is 0.5, which does not fit the other operand's dtype, int32
+TypeError: xdivy: y is 1j, which does not fit the dtype float32
+TypeError: div_no_nan: y is 0.5, which does not fit the dtype int32
 TypeError: mul_no_nan: x has layout torch.sparse_coo, but must be dense""",
     )
 
@@ -194,7 +194,7 @@ OutOfMemoryError: dynamic_partition: num_partitions is 1099511627776, which make
 
 
 @pytest.mark.parametrize("position", [0, 1, 63, 64, 70_000, 150_000, 299_999])
-@each_op(lambda op: "segment_" in op.name or op.name.startswith("dynamic_"))
+@each_op(lambda op: ("segment_" in op.name and op.draw) or op.name.startswith("dynamic_"))
 def test_one_bad_index_is_found_by_any_thread(op, position):
     count = 300_000
     ids = torch.arange(count) // 16

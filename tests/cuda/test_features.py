@@ -30,7 +30,8 @@ def test_portable_kernels_give_the_specified_values(op, dtype):
 
 
 @each_gpu_backend
-@each_op()
+# PyTorch's own kernels refuse this mode where they cannot keep to it.
+@each_op(lambda op: not op.declaration.is_thin or "segment" in op.name)
 def test_deterministic_mode_gives_what_the_cpu_does(op, on):
     for sample in op.samples(Maker(torch.float64)):
         expected = value_and_gradients(op.function, sample)
@@ -49,10 +50,18 @@ def test_a_nan_of_either_sign_ranks_highest(length, dtype):
         assert_same_bits(tg.nth_element(x.cuda(), length - k).cpu(), tg.nth_element(x, length - k))
 
 
+@each_op(lambda op: op.declaration.is_thin)
+def test_a_thin_op_gives_what_the_cpu_does(op):
+    for sample in op.samples(Maker(torch.float32 if op.is_single else torch.float64)):
+        expected = value_and_gradients(op.function, sample)
+        assert_close(value_and_gradients(op.function, sample, backend=CUDA), expected)
+
+
 @each_op(lambda op: op.is_connected)
 def test_forward_mode_and_second_order_give_what_the_cpu_does(op):
     def derivatives(device):
-        bound, inputs = op.first_sample().map(lambda t: t.to(device)).bind(op.function)
+        sample = op.first_sample(torch.float32 if op.is_single else torch.float64)
+        bound, inputs = sample.map(lambda t: t.to(device)).bind(op.function)
         _, tangents = torch.func.jvp(float_outputs(bound), inputs, inputs)
         first = gradients_of(bound(*[t.requires_grad_() for t in inputs]), inputs, None, True)
         second = gradients_of([g for g in first if g is not None], inputs)
@@ -90,7 +99,7 @@ def test_inductor_keeps_every_guard(dtype):
 
 
 @each_gpu_backend
-@each_op(lambda op: op.has_static_shape)
+@each_op(lambda op: op.has_static_shape and (not op.declaration.is_thin or "segment" in op.name))
 def test_a_graph_captures_any_call_whose_size_is_known(op, on):
     sample = op.first_sample(torch.float32)
     expected = value_and_gradients(op.function, sample)

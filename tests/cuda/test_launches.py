@@ -101,7 +101,7 @@ def test_every_launch_is_checked(name):
         run(name, some_call(name), EMULATED)
     assert controls.launches > 3
     for failing in range(1, controls.launches + 1):
-        message = rf"{name}\w*: CUDA error: no kernel image.*TFGRAD_CUDA=0"
+        message = rf"{name}\w*: kernel failure: CUDA error: no kernel image.*TFGRAD_CUDA=0"
         with (
             emulator.controlled(failing_launch=failing),
             pytest.raises(RuntimeError, match=message),

@@ -23,11 +23,15 @@ def argument(rng, name, kind, shape):
         return [argument(rng, name, kind[5:-1], shape) for _ in range(rng.choice((0, 1, 1, 1, 2)))]
     if kind == "bool":
         return rng.random() < 0.7
+    if name == "dtype":
+        return rng.choice([torch.int32, torch.float32, *DTYPES])
+    if name == "state" and rng.random() < 0.8:
+        return torch.tensor(rng.choices(INTEGERS, k=3))
     if kind == "int":
         return rng.choice((-1, 0, 0, 0, 1, 9) if name == "wanted" else INTEGERS)
     if rng.random() < 0.02:
         return None
-    is_index = name in ("ids", "segment_ids", "indices", "partitions")
+    is_index = name in ("ids", "segment_ids", "indices", "partitions", "sources", "targets")
     shape = rng.choice(SHAPES) if rng.random() < 0.15 else shape[:1] if is_index else shape
     if is_index:
         pool = rng.choice(([0], [0, 1], [0, 1, 4], INTEGERS))

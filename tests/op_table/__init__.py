@@ -2,12 +2,37 @@
 
 import pytest
 
-from . import elementwise, guarded, indexing, reductions, rows
+from . import (
+    arrays,
+    elementwise,
+    guarded,
+    indexing,
+    layers,
+    linalg,
+    maths,
+    reductions,
+    rows,
+    sampling,
+)
 from .row import Maker, OpRow, Sample, Value
 
-OPS: list[OpRow] = [*guarded.OPS, *rows.OPS, *elementwise.OPS, *reductions.OPS, *indexing.OPS]
+_FAMILIES = (
+    guarded,
+    rows,
+    elementwise,
+    reductions,
+    indexing,
+    maths,
+    arrays,
+    linalg,
+    layers,
+    sampling,
+)
+OPS: list[OpRow] = [row for family in _FAMILIES for row in family.OPS]
+# These draw afresh at each call, and so have tests of their own.
+RANDOM_OPS: list[OpRow] = sampling.RANDOM_OPS
 
-__all__ = ["OPS", "Maker", "OpRow", "Sample", "Value", "each_op", "each_op_and_dtype"]
+__all__ = ["OPS", "RANDOM_OPS", "Maker", "OpRow", "Sample", "Value", "each_op", "each_op_and_dtype"]
 
 
 def each_op(keep=lambda op: True):

@@ -1,5 +1,6 @@
 """What a row of the op table holds."""
 
+import functools
 import math
 import operator
 import random
@@ -17,6 +18,10 @@ COMPLEX = (torch.complex64, torch.complex128)
 SIGNED = (torch.int8, torch.int16, torch.int32, torch.int64)
 INTEGERS = (*SIGNED, torch.uint8, torch.uint16, torch.uint32, torch.uint64)
 EVERY_DTYPE = (*FLOATS, *COMPLEX, *INTEGERS, torch.bool)
+COMMON_INTEGERS = (*SIGNED, torch.uint8)
+INDICES = (torch.int32, torch.int64)
+INEXACT, REAL, NUMBERS = FLOATS + COMPLEX, FLOATS + INTEGERS, FLOATS + COMPLEX + INTEGERS
+PRECISE = (torch.float32, torch.float64, *COMPLEX)
 nan, inf = math.nan, math.inf
 
 
@@ -134,6 +139,8 @@ class Value:
     release: str | None = None
     # False for a case that is long already, or whose integers a float64 cannot hold.
     lengthens: bool = True
+    # How many roundings may lie between a result and `out`.
+    ulps: int = 2
 
 
 def data(values):
@@ -144,6 +151,21 @@ def ids(values):
     return torch.tensor(values, dtype=torch.int64)
 
 
+def on(shapes, *options, signed=True, **keywords):
+    """Samples with fresh tensors of `shapes`. In those, "n" is a size that grows with the scale."""
+
+    def samples(make):
+        sized = [[2 + make.scale if size == "n" else size for size in shape] for shape in shapes]
+        yield Sample(*[make(*shape, signed=signed) for shape in sized], *options, **keywords)
+
+    return samples
+
+
+def each(*sources):
+    """The samples of all `sources`, in turn."""
+    return lambda make: (sample for source in sources for sample in source(make))
+
+
 @dataclass
 class OpRow:
     # Below the package, such as "nn.top_k".
@@ -151,7 +173,7 @@ class OpRow:
     dtypes: Sequence[torch.dtype]
     # Points where the op is smooth. The first stands for all in the slow tests.
     samples: Callable[[Maker], Iterable[Sample]]
-    values: Sequence[Value]
+    values: Sequence[Value] = ()
     # Ways to turn a Value into a longer one, for the vector bodies and their tails.
     lengthen: Sequence[Callable[[Value], Value]] = ()
     # For an op with native kernels: any valid call, with the awkward values in it.
@@ -166,18 +188,40 @@ class OpRow:
     release: str | None = None
     # How many roundings of float64 may lie between us and TensorFlow.
     ulps: float = 512
+    # `around(op, *args)` calls an op that takes no plain float tensor, in either framework.
+    around: Callable | None = None
+    # The op's own dtypes, where `around` makes them differ from those of the samples.
+    own_dtypes: Sequence[torch.dtype] | None = None
+    # Whether it runs in autocast's dtype, as PyTorch's own does.
+    autocasts: bool = False
+    # Whether it computes in float32 whatever it is given, so that finite differences are coarse.
+    is_single: bool = False
+    # The widest float for which TensorFlow has a kernel.
+    reference_dtype: torch.dtype = torch.float64
+    # False if the size of a result depends on the float inputs, or is read from them.
+    is_batchable: bool = True
+    # False where PyTorch's kernel lacks `check_batched_forward_grad`. torch.func still applies.
+    batches_tangents: bool = True
     name: str = field(init=False)
     function: Callable = field(init=False)
 
     def __post_init__(self):
         self.name, self.function = self.path.rpartition(".")[2], self.under(self.release)
 
+    @functools.cached_property
+    def gives_floats(self):
+        bound, inputs = self.first_sample().bind(self.function)
+        return any(map(is_differentiable, bound(*inputs)))
+
     @property
     def declaration(self):
         return next(d for d in DECLARATIONS if self.path in d.paths)
 
     def under(self, release):
-        return operator.attrgetter(self.path)(tg.compat(release) if release else tg)
+        return self.wrapped(operator.attrgetter(self.path)(tg.compat(release) if release else tg))
+
+    def wrapped(self, function):
+        return functools.partial(self.around, function) if self.around else function
 
     def __str__(self):
         return f"{self.path}@{self.release}" if self.release else self.path

@@ -10,7 +10,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map_only
 
 import tfgrad_torch as tg
-from tests.op_table import OPS, Sample, each_op
+from tests.op_table import OPS, Maker, Sample, each_op
 from tests.op_table.row import data, ids, inf, is_differentiable
 from tests.running import assert_close, gradients_of, value_and_gradients
 from tfgrad_torch._core.binding import PORTABLE_KERNELS
@@ -38,13 +38,20 @@ class Recorder(TorchDispatchMode):
 def first_calls():
     with Recorder() as recorder:
         for op in OPS:
-            value_and_gradients(op.function, op.first_sample(torch.float32))
+            for sample in op.samples(Maker(torch.float32)):
+                value_and_gradients(op.function, sample)
     return {func._opname: (func, args) for func, args in recorder.calls.items()}
 
 
-# opcheck takes no sparse result. The optimizers' tests cover `update`, which is never traced.
+# opcheck takes no sparse result or gradient. The other two belong to no op, and have tests of their
+# own.
 @pytest.mark.sampled(24)
-@pytest.mark.parametrize("name", sorted(set(PORTABLE_KERNELS) - {"slices", "update"}))
+@pytest.mark.parametrize(
+    "name",
+    sorted(
+        set(PORTABLE_KERNELS) - {"slices", "sum_looked_up_rows", "update", "unexported_gradient"}
+    ),
+)
 def test_opcheck(name):
     assert name in first_calls(), "no row of the op table reaches this dispatcher op"
     func, args = first_calls()[name]
@@ -74,30 +81,30 @@ def compiled_matches_eager(op, backend, scales):
         assert_close(
             value_and_gradients(compiled, sample), value_and_gradients(op.function, sample)
         )
+        yield
 
 
 @pytest.mark.sampled(40)
 @each_op()
 def test_compile_serves_every_size_with_one_graph(op):
     counter = CompileCounterWithBackend("aot_eager")
-    compiled_matches_eager(op, counter, scales=(3, 5))
-    assert counter.frame_count == 1
+    # Dynamo may trace the first call twice, to fix the value of a Python float.
+    counts = [counter.frame_count for _ in compiled_matches_eager(op, counter, scales=(3, 5))]
+    assert counts[0] == counts[1] > 0
 
 
 @pytest.mark.sampled(4)
 @each_op(lambda op: op.with_inductor)
 def test_inductor(op):
-    compiled_matches_eager(op, "inductor", scales=(3, 40))
+    assert len([*compiled_matches_eager(op, "inductor", scales=(3, 40))]) == 2
 
 
 @pytest.mark.sampled(40)
 @each_op()
 def test_export_keeps_the_gradient_rule(op):
     # The specified cases are those at which another rule would show.
-    for sample in (
-        op.first_sample(),
-        next(v for v in op.values if v.dtypes is None and not v.release).sample,
-    ):
+    specified = [v.sample for v in op.values if v.dtypes is None and not v.release]
+    for sample in (op.first_sample(), *specified[:1]):
         bound, tensors = sample.bind(op.function, torch.is_tensor)
 
         class Module(torch.nn.Module):

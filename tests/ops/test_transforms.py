@@ -11,9 +11,12 @@ from torch.func import grad, jacfwd, jacrev, vmap
 from tests.op_table import Maker, each_op
 from tests.running import assert_close, float_outputs
 
+each_float_op = each_op(lambda op: op.is_batchable and op.gives_floats)
+
 
 def problem(op):
-    bound, inputs = op.first_sample().bind(op.function)
+    dtype = torch.float32 if op.is_single else torch.float64
+    bound, inputs = op.first_sample(dtype).bind(op.function)
     return float_outputs(bound), inputs
 
 
@@ -32,7 +35,7 @@ def batch_of(tensor, dim):
     return torch.stack([tensor * factor for factor in (1, 1.25, 0.75)], dim)
 
 
-@each_op()
+@each_op(lambda op: op.is_batchable)
 def test_vmap(op):
     bound, inputs = op.first_sample().bind(op.function)
     for dims in itertools.product((None, 0, -1), repeat=len(inputs)):
@@ -50,7 +53,7 @@ def test_vmap(op):
 
 @pytest.mark.sampled(150)
 @pytest.mark.parametrize("transform", [jacrev, jacfwd])
-@each_op()
+@each_float_op
 def test_jacobian(op, transform):
     function, inputs = problem(op)
     every = tuple(range(len(inputs)))
@@ -61,7 +64,7 @@ def test_jacobian(op, transform):
 
 
 @pytest.mark.sampled(50)
-@each_op()
+@each_float_op
 def test_nested_transforms(op):
     loss, inputs = scalar_problem(op)
     every = tuple(range(len(inputs)))
@@ -71,7 +74,7 @@ def test_nested_transforms(op):
 
 
 @pytest.mark.sampled(80)
-@each_op()
+@each_float_op
 def test_per_sample_gradients(op):
     loss, inputs = scalar_problem(op)
     batched = [batch_of(t, 0) for t in inputs]
@@ -83,10 +86,10 @@ def test_per_sample_gradients(op):
 
 
 @pytest.mark.sampled(80)
-@each_op()
+@each_float_op
 def test_tangents_survive_a_backward_pass_that_builds_no_graph(op):
     loss, inputs = scalar_problem(op)
-    tangents = tuple(Maker(torch.float64)(*t.shape) for t in inputs)
+    tangents = tuple(Maker(t.dtype)(*t.shape) for t in inputs)
     # Not vhp: the cross-entropy's rule is no true gradient off the simplex, so order matters.
     expected = tuple(
         sum(torch.tensordot(block, v, v.dim()) for block, v in zip(row, tangents, strict=True))

@@ -64,13 +64,18 @@ def check(op, value, dtype, backend, create_graph):
         # No absolute tolerance: a zero has to be exact. A case for one dtype is exact throughout.
         is_exact = not is_differentiable(actual) or len(value.dtypes or ()) == 1
         assert_close(
-            actual, wanted, atol=0, rtol=0 if is_exact else 2 * torch.finfo(actual.dtype).eps
+            actual,
+            wanted,
+            atol=0,
+            rtol=0 if is_exact else value.ulps * torch.finfo(actual.dtype).eps,
         )
 
 
 @pytest.mark.sampled(600)
 @each_backend
-@each_op_and_dtype()
+@each_op_and_dtype(
+    lambda op, dtype: not op.declaration.is_thin or any(holds(value, dtype) for value in op.values)
+)
 def test_specified_values(op, dtype, backend):
     values = [value for value in op.values if holds(value, dtype)]
     assert values, "the row has no case for this dtype"
@@ -94,10 +99,10 @@ def test_any_strides_give_the_same_result_and_stay_unchanged(op, backend):
             assert_same_bits(after, sample.bind(op.function, torch.is_tensor)[1])
 
 
-@each_op(lambda op: set(op.dtypes) != set(EVERY_DTYPE))
+@each_op(lambda op: set(op.dtypes) != set(EVERY_DTYPE) and not op.own_dtypes)
 def test_other_dtypes_are_refused(op):
     for dtype in set(EVERY_DTYPE) - set(op.dtypes):
         sample = op.first_sample().map(lambda t, d=dtype: t.to(d) if is_differentiable(t) else t)
         name = str(dtype).removeprefix("torch.")
-        with pytest.raises(TypeError, match=rf"^{op.name}: \S+ has dtype {name}"):
+        with pytest.raises(TypeError, match=rf"^{op.name}: \S+ (has dtype |is torch.){name}"):
             op.function(*sample.args, **sample.kwargs)

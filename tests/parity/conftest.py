@@ -29,3 +29,13 @@ def op(request):
 @pytest.fixture
 def draw(request):
     return Draw(request.node.name)
+
+
+@pytest.fixture
+def keras_in_float64():
+    before = tf.keras.config.floatx(), tf.keras.config.dtype_policy()
+    tf.keras.config.set_floatx("float64")
+    tf.keras.config.set_dtype_policy("float64")
+    yield
+    tf.keras.config.set_floatx(before[0])
+    tf.keras.config.set_dtype_policy(before[1])

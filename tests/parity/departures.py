@@ -114,7 +114,7 @@ def _through_real_part(tf_op, **arguments):
 
 IMAGINARY_UPSTREAM = _listed(
     "imaginary upstream",
-    ("squared_difference", "reduce_euclidean_norm", "norm"),
+    ("squared_difference", "reduce_euclidean_norm", "norm", "slogdet"),
     where=lambda call: call.dtype in COMPLEX,
     mend=_through_real_part,
 )
@@ -176,6 +176,10 @@ MASKED_HESSIAN = _listed(
     "masked Hessian", ("norm", "global_norm"), where=_has_a_norm_of_zero, order=1
 )
 
+
+POLE_HESSIAN = _listed(
+    "Hessian at a pole", ("digamma",), where=lambda call: np.any(call.first <= 0), order=1
+)
 
 GAP_HESSIAN = _listed("Hessian at a gap")
 
@@ -365,6 +369,150 @@ NO_COORDINATES = _listed(
 )
 
 
+# What TensorFlow has no gradient or no CPU kernel for.
+
+_HIGHEST_ORDERS = {
+    **dict.fromkeys(("unique", "unique_with_counts", "bincount"), 0),
+    **dict.fromkeys(("resize", "resize_bilinear", "resize_bicubic", "resize_nearest_neighbor"), 1),
+    **dict.fromkeys(
+        ("segment_sum", "segment_mean", "segment_sqrt_n", "embedding_lookup_sparse"), 1
+    ),
+}
+for _order in (0, 1):
+    MISSING_GRADIENTS = _listed(
+        "missing gradients",
+        tuple(name for name, order in _HIGHEST_ORDERS.items() if order == _order),
+        where=lambda call: "indices" in call.arguments or not call.op.startswith("segment"),
+        order=_order,
+    )
+
+
+_listed(
+    MISSING_GRADIENTS.name,
+    ("resize_bicubic", "digamma"),
+    where=lambda call: call.dtype in NARROW_FLOATS,
+    order=0,
+)
+
+
+def _spaced(filters, gaps):
+    """With zeros in the gaps."""
+    for axis, gap in enumerate(gaps):
+        places = np.arange((filters.shape[axis] - 1) * gap + 1)
+        mask = (places % gap == 0).reshape(-1, *[1] * (len(filters.shape) - axis - 1))
+        filters = tf.gather(filters, places // gap, axis=axis) * tf.cast(mask, filters.dtype)
+    return filters
+
+
+def _in_plain_layout(tf_op, input, data_format=None, **rest):
+    """The same call with the channels last, and with neither dilations nor groups."""
+    rank = len(input.shape)
+    if (data_format or "").startswith("NC"):
+        last = [0, *range(2, rank), 1]
+        for name, value in rest.items():
+            if isinstance(value, list) and len(value) == rank:
+                rest[name] = [value[i] for i in last]
+        out = _in_plain_layout(tf_op, tf.transpose(input, last), **rest)
+        return tf.transpose(out, np.argsort(last))
+    name = next((name for name in ("filters", "filter") if name in rest), None)
+    if name is None:
+        return tf_op(input=input, **rest)
+    axes, gaps = len(rest[name].shape) - 2, np.ravel(rest.pop("dilations", None) or 1)
+    filters = _spaced(rest.pop(name), np.resize(gaps[1:-1] if len(gaps) > axes else gaps, axes))
+    groups = (
+        1 if name == "filter" or "output_shape" in rest else input.shape[-1] // filters.shape[-2]
+    )
+    rest |= {"strides": 1} if "strides" in rest and rest["strides"] is None else {}
+    pairs = zip(tf.split(input, groups, -1), tf.split(filters, groups, -1), strict=True)
+    return tf.concat([tf_op(input=x, **{name: part}, **rest) for x, part in pairs], -1)
+
+
+MISSING_KERNELS = _listed(
+    "missing kernels",
+    (
+        *("conv1d", "conv2d", "conv3d", "convolution", "depthwise_conv2d", "space_to_depth"),
+        *("conv1d_transpose", "conv2d_transpose", "conv3d_transpose", "depth_to_space"),
+        *(f"{kind}_pool{axes}" for kind in ("max", "avg") for axes in ("", "1d", "2d", "3d")),
+    ),
+    where=lambda call: "input" in call.arguments,
+    mend=_in_plain_layout,
+)
+
+
+def _without_unread(tf_op, **arguments):
+    """A 3-D op with "SAME", less the elements that lie beyond its last window."""
+    spatial = slice(2, 5) if arguments.get("data_format", "").startswith("NC") else slice(1, 4)
+    sizes, unread = (
+        np.array(arguments.get("output_shape", arguments["input"].shape)),
+        np.zeros(5, int),
+    )
+    window = (
+        np.broadcast_to(arguments["ksize"], 5)[spatial]
+        if "ksize" in arguments
+        else arguments["filters"].shape[:3]
+    )
+    steps = np.broadcast_to(arguments["strides"], 5)[spatial]
+    unread[spatial] = np.maximum((sizes[spatial] - 1) % steps + 1 - window, 0)
+    if "output_shape" not in arguments:
+        return tf_op(**arguments | {"input": tf.slice(arguments["input"], [0] * 5, sizes - unread)})
+    out = tf_op(**arguments | {"output_shape": (sizes - unread).tolist()})
+    return tf.pad(out, [[0, n] for n in unread.tolist()])
+
+
+SHIFTED_WINDOWS = _listed(
+    "shifted windows",
+    ("conv3d", "conv3d_transpose", "avg_pool3d", "max_pool3d"),
+    where=lambda call: call.arguments.get("padding") == "SAME" and np.max(call["strides"]) > 2,
+    mend=_without_unread,
+)
+
+# For these ops alone, one side may raise on a dtype that the other takes.
+RARE_DTYPES = _listed("rare dtypes")
+_RARE = """avg_pool3d band_part batch_normalization batch_to_space bias_add binary_crossentropy
+    bincount conv1d conv2d convolution det diag diag_part digamma eigvalsh erfinv fused_batch_norm
+    inv lgamma linspace matvec max_pool max_pool1d max_pool2d max_pool3d moments relu relu6 repeat
+    resize resize_bicubic resize_bilinear resize_nearest_neighbor rint sequence_mask set_diag silu
+    space_to_batch_nd sparse.segment_sum tensor_scatter_nd_max tensor_scatter_nd_min tile trace
+    where"""
+WITH_RARE_DTYPES = set(_RARE.split())
+
+
+# Linear algebra.
+
+
+def _has_tied_values(call):
+    a = call.first.astype("complex128")
+    if call.op == "qr":
+        return _is_singular(call)
+    values = np.linalg.svd(a, compute_uv=False) if call.op == "svd" else np.linalg.eigvalsh(a)
+    gaps = np.abs(np.diff(values))
+    return gaps.min(initial=1) < 1e-6 or (call.op == "svd" and values.min(initial=1) < 1e-6)
+
+
+# The table compares magnitudes. Equal values leave even those open.
+ARBITRARY_VECTORS = _listed(
+    "arbitrary vectors", ("eigh", "eigvalsh", "svd", "qr"), where=_has_tied_values, order=None
+)
+
+
+def _is_singular(call):
+    return np.any(
+        np.linalg.matrix_rank(call.first.astype("complex128")) < min(call.first.shape[-2:])
+    )
+
+
+SINGULAR_HESSIAN = _listed("singular Hessian", ("det",), where=_is_singular, order=1)
+
+
+def _as_nan_if_indefinite(tf_op, **arguments):
+    out = tf_op(**arguments)
+    is_bad = tf.reduce_any(out != out, [-2, -1], keepdims=True)
+    return out * tf.where(is_bad, tf.constant(np.nan, out.dtype), tf.constant(1, out.dtype))
+
+
+INDEFINITE_MATRIX = _listed("indefinite matrix", ("cholesky",), mend=_as_nan_if_indefinite)
+
+
 # The rest.
 
 NAN_IN_A_SELECTION = _listed(
@@ -391,6 +539,7 @@ CONSTANT_CAPTURE = _listed("constant capture")
 UNUSED_RESULT = _listed("unused result")
 LINEAR_COND = _listed("linear cond")
 SLICES_IN_CONTROL_FLOW = _listed("slices in control flow")
+REPEATED_GATHER = _listed("repeated gather")
 PYTHON_INTEGERS = _listed("Python integers")
 
 

@@ -23,18 +23,25 @@ from torch.utils._pytree import tree_flatten, tree_map_only, tree_unflatten
 
 import tfgrad_torch as tg
 from tests.backends import BACKENDS
+from tests.op_table import OpRow
 from tfgrad_torch._core.registry import DECLARATIONS
 from tfgrad_torch.testing import assert_matches_tf
 from tfgrad_torch.testing._case import Case
 from tfgrad_torch.testing._planting import planted_cases
 
 from .arrays import INEXACT
-from .departures import DEPARTURES, Call
+from .departures import DEPARTURES, WITH_RARE_DTYPES, Call
 
 API = tg.compat(tf.__version__)
 
 _TF_PATHS = {path: d.paths[0] for d in DECLARATIONS for path in d.paths}
-_DTYPE_ERRORS = (TypeError, ValueError, tf.errors.InvalidArgumentError, tf.errors.NotFoundError)
+_DTYPE_ERRORS = (
+    TypeError,
+    ValueError,
+    tf.errors.InvalidArgumentError,
+    tf.errors.NotFoundError,
+    tf.errors.UnimplementedError,
+)
 
 
 def each_op(*names):
@@ -62,8 +69,14 @@ def parameters(function):
 
 class Op:
     def __init__(self, path):
+        """`path` may be a row of the op table, which is then called as the row calls it."""
+        self.row = path if isinstance(path, OpRow) else None
+        path = path.path if self.row else path
         self.path, self.name = path, path.rpartition(".")[2]
         self.ours, self.theirs = operator.attrgetter(path)(API), tensorflow_op(path)
+        self._bare = self.ours, self.theirs
+        if self.row:
+            self.ours, self.theirs = map(self.row.wrapped, self._bare)
         self.comparisons = 0
 
     def check(self, *args, upstream=None, order=1, trials=0, ulps=4, atol=0, bent=False, **kwargs):
@@ -109,26 +122,38 @@ class Op:
         options = {k: kwargs.pop(k) for k in ("order", "trials", "ulps", "atol") if k in kwargs}
         call = self._call(args, kwargs, None)
         departures = [d for d in self._departures() if np.any(d.where(call))]
-        try:
-            self._mended(departures)(**tree_map_only(np.ndarray, tf.constant, call.arguments))
-        except _DTYPE_ERRORS:
-            # A departure that leaves nothing to compare is a dtype that only we take.
-            is_ours_alone = any(departure.order is None for departure in departures)
-            with contextlib.nullcontext() if is_ours_alone else pytest.raises(TypeError):
-                self.ours(**tree_map_only(np.ndarray, as_torch, call.arguments))
-            self.comparisons += 1
-        else:
-            self.check(*args, **kwargs, **options)
+        sides = [
+            (self._by_keyword(self.ours), as_torch, TypeError),
+            (self._mended(departures), tf.constant, _DTYPE_ERRORS),
+        ]
+        takes = []
+        for function, as_tensor, errors in sides:
+            try:
+                function(**tree_map_only(np.ndarray, as_tensor, call.arguments))
+                takes.append(True)
+            except errors:
+                takes.append(False)
+        if all(takes):
+            return self.check(*args, **kwargs, **options)
+        # A departure that leaves nothing to compare is a dtype that only we take.
+        is_ours_alone = takes[0] and any(departure.order is None for departure in departures)
+        is_rare = WITH_RARE_DTYPES & {self.name, self.path} and call.dtype != "float32"
+        assert not any(takes) or is_ours_alone or is_rare, f"only one side takes it: {takes}"
+        self.comparisons += 1
 
     def check_signature(self):
         def positional(function):
             listed = parameters(function).values()
-            return [(p.name, plain(p.default)) for p in listed if p.kind == p.POSITIONAL_OR_KEYWORD]
+            return [
+                (p.name, p.name == "name" or plain(p.default))
+                for p in listed
+                if p.kind == p.POSITIONAL_OR_KEYWORD
+            ]
 
         def plain(default):
             return f"torch.{default.name}" if isinstance(default, tf.DType) else str(default)
 
-        assert positional(self.ours) == positional(self.theirs)
+        assert positional(self._bare[0]) == positional(self._bare[1])
         self.comparisons += 1
 
     def _call(self, args, kwargs, upstream):
@@ -136,12 +161,27 @@ class Op:
         arguments = dict(inspect.signature(self.ours).bind(*args, **kwargs).arguments)
         return Call(self.name, arguments, upstream)
 
+    def _by_keyword(self, function):
+        """`function`, taking what `_call` binds, `*args` and `**kwargs` included."""
+        signature = inspect.signature(self.ours)
+        if all(
+            p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)
+            for p in signature.parameters.values()
+        ):
+            return function
+
+        def call(**arguments):
+            bound = inspect.BoundArguments(signature, arguments)
+            return function(*bound.args, **bound.kwargs)
+
+        return call
+
     def _departures(self):
         names = {self.name, _TF_PATHS[self.path].rpartition(".")[2]}
         return [departure for departure in DEPARTURES if names & set(departure.ops)]
 
     def _mended(self, departures):
-        function = self.theirs
+        function = self._by_keyword(self.theirs)
         for departure in departures:
             function = functools.partial(departure.mend, function) if departure.mend else function
         return function
@@ -159,12 +199,14 @@ class Op:
             return [_bent(y, framework) for y in tree_flatten(out)[0]] if call.is_bent else out
 
         epsilon = _epsilon(call.arguments)
+        if self.row and self.row.is_single:
+            epsilon = max(epsilon, torch.finfo(torch.float32).eps)
         for backend in BACKENDS:
             try:
                 with backend.context():
                     assert_matches_tf(
                         lambda *xs, on=backend.device: run(
-                            self.ours, [x.to(on) for x in xs], torch
+                            self._by_keyword(self.ours), [x.to(on) for x in xs], torch
                         ),
                         lambda *xs: run(self._mended(departures), xs, tf),
                         [leaves[i] for i in places],

@@ -2,6 +2,7 @@
 
 import cmath
 import functools
+import operator
 import re
 import types
 from pathlib import Path
@@ -38,7 +39,9 @@ def test_each_departure_has_a_test_and_a_row_in_the_docs():
 
 def both(name, *args):
     """Our op and TensorFlow's, as functions of the first argument."""
-    return tuple((lambda x, f=f: f(x, *args)) for f in (getattr(API, name), tensorflow_op(name)))
+    return tuple(
+        (lambda x, f=f: f(x, *args)) for f in (operator.attrgetter(name)(API), tensorflow_op(name))
+    )
 
 
 def our_gradient(function, x, g=1):
@@ -477,3 +480,84 @@ def test_sized_segments():
 def test_a_64_bit_mean_wraps_as_in_tensorflow():
     x = np.full(3, 2**62)
     assert API.reduce_mean(x).item() == tf.reduce_mean(x).numpy() < 0
+
+
+@shows(departures.MISSING_GRADIENTS)
+def test_missing_gradients():
+    ours, theirs = (lambda w, api=api: api.math.bincount([1, 1], w) for api in (API, tf))
+    assert_array_equal(our_gradient(ours, [1.0, 2], [3, 5]), [5, 5])
+    with pytest.raises(LookupError):
+        their_gradient(theirs, [1.0, 2], [3, 5])
+
+
+@shows(departures.MISSING_KERNELS)
+def test_missing_kernels():
+    ours, theirs = both("nn.conv1d", np.ones((2, 1, 1)), 1, "VALID", "NWC", 2)
+    x = np.ones((1, 3, 1))
+    assert_allclose(our_gradient(ours, x), finite_differences(theirs, x), atol=1e-8)
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        their_gradient(theirs, x)
+
+
+@shows(departures.SHIFTED_WINDOWS)
+def test_shifted_windows():
+    ours, theirs = both("nn.avg_pool3d", 1, 3, "SAME")
+    x = np.array([1, 2, 3], "float32").reshape(1, 3, 1, 1, 1)
+    assert (ours(x).item(), theirs(x).numpy().item()) == (1, 2)
+    assert (
+        our_gradient(ours, x).ravel().tolist()
+        == their_gradient(theirs, x).ravel().tolist()
+        == [1, 0, 0]
+    )
+
+
+@shows(departures.RARE_DTYPES)
+def test_rare_dtypes():
+    ours, theirs = both("nn.max_pool1d", 2, 1, "VALID")
+    x = np.array([[[1], [2]]], "int32")
+    assert theirs(x).numpy().item() == 2
+    with pytest.raises(TypeError, match="input has dtype int32"):
+        ours(x)
+
+
+@shows(departures.ARBITRARY_VECTORS)
+def test_arbitrary_vectors(draw):
+    a = draw.smooth("float64", 20, 3, 3, signed=True)
+    (s, u, v), (_, theirs, _) = (f(a) for f in both("linalg.svd"))
+    assert_allclose(u * s[:, None] @ v.mT, a, atol=1e-12)
+    assert_allclose(abs(u), abs(theirs), atol=1e-9)
+    assert not np.allclose(u, theirs)
+
+
+@shows(departures.INDEFINITE_MATRIX)
+def test_indefinite_matrix():
+    ours, theirs = (np.array(f([[1.0, 2], [2, 1]])) for f in both("linalg.cholesky"))
+    assert np.isnan(ours).all() and np.isnan(theirs).any() and not np.isnan(theirs).all()
+
+
+@shows(departures.SINGULAR_HESSIAN)
+def test_singular_hessian():
+    def run(f, x):
+        api = tf if f is TensorFlow else API
+        return api.hessians(api.linalg.det(api.reshape(x, [2, 2])), [x])
+
+    # The determinant is ad - bc.
+    for x in ([0.0, 0, 0, 0], [1.0, 2, 2, 4]):
+        (ours,), (theirs,) = in_both(run, [x])
+        assert_allclose(ours, np.diag([1, -1, -1, 1])[::-1], atol=1e-12)
+        assert any(x) or not np.allclose(theirs, ours)
+
+
+@shows(departures.POLE_HESSIAN)
+def test_hessian_at_a_pole():
+    ours, theirs = mixed_derivative(lambda api, x, w: api.math.digamma(x + w), [0.0], [0.0])
+    assert ours == [-inf] and np.isnan(theirs)
+
+
+@shows(departures.REPEATED_GATHER)
+def test_repeated_gather():
+    def run(f, x):
+        api = tf if f is TensorFlow else API
+        return api.gradients(api.TensorArray(x.dtype, 1).unstack(x).gather([0, 0]), [x])
+
+    assert in_both(run, [[1.0]]) == ([2], [1])

@@ -1,13 +1,14 @@
 """The worked ports against their TensorFlow twins, from the same weights."""
 
 import functools
+import inspect
 import runpy
 
 import numpy as np
 import pytest
 import tensorflow as tf
 
-from examples import message_passing, mixture_of_experts, training, training_tf
+from examples import convnet, convnet_tf, message_passing, mixture_of_experts, training, training_tf
 from examples.catalog import EXAMPLES
 from tfgrad_torch.testing import assert_matches_tf
 
@@ -94,3 +95,10 @@ def test_a_port_and_its_twin_print_the_same_as_scripts(name, capsys):
     ours = losses(name)
     assert len(ours) == 6
     assert ours == pytest.approx(losses(f"{name}_tf"), abs=1e-9)
+
+
+def test_the_convolutional_network_differs_in_three_lines_and_trains_alike():
+    ours, theirs = convnet.train(), convnet_tf.train()
+    assert ours == pytest.approx(theirs, abs=1e-9, rel=0) and theirs[-1] < theirs[0] / 2
+    port, twin = (inspect.getsource(module.train).splitlines() for module in (convnet, convnet_tf))
+    assert sum(a != b.replace("tf.", "tg.") for a, b in zip(port, twin, strict=True)) == 3

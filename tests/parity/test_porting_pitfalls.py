@@ -1,5 +1,6 @@
 """Each pitfall in docs/porting.md: the obvious spelling's answer, TensorFlow's and ours."""
 
+import operator
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from .harness import tensorflow_op
 
 LOWEST, LARGEST = np.finfo("float64").min, np.finfo("float64").max
 ERROR = "error"
+ONES = np.ones((3, 1, 1))
 
 
 class Pitfall(NamedTuple):
@@ -41,6 +43,10 @@ def scattered(reduce, *segments, size=1):
 
 def where(condition, x):
     return (torch if torch.is_tensor(x) else tf).where(condition, x, 0)
+
+
+def single(x):
+    return x.float() if torch.is_tensor(x) else tf.cast(x, tf.float32)
 
 
 def of_both(op, x):
@@ -154,6 +160,23 @@ PITFALLS = [
             [3], "value", [0, 3], [LOWEST, 3]),
     Pitfall("unsorted_segment_min", lambda op, x: op(x, [1], 2), scattered("amin", 1, size=2),
             [3], "value", [0, 3], [LARGEST, 3]),
+    Pitfall("nn.conv1d", lambda op, x: op(x[None, :, None], ONES, 2, "SAME")[0, :, 0], lambda x: F.conv1d(x[None], x.new_ones(1, 1, 3), stride=2, padding=1)[0], [1, 2, 3, 4], "value", [3, 9], [6, 7]),
+    Pitfall("nn.conv1d_transpose", lambda op, x: op(x[None, :, None], ONES, [1, 4, 1], 2)[0, :, 0], lambda x: F.conv_transpose1d(x[None], x.new_ones(1, 1, 3), None, 2, 1, 1)[0], [1, 2], "value", [1, 3, 2, 2], [1, 1, 3, 2]),
+    Pitfall("nn.max_pool1d", lambda op, x: op(x[None, :, None], 3, 2, "SAME")[0, :, 0], lambda x: F.max_pool1d(x[None], 3, 2, 1)[0], [1, 2, 3, 4], "value", [2, 4], [3, 4]),
+    Pitfall("nn.avg_pool1d", lambda op, x: op(x[None, :, None], 3, 1, "SAME")[0, :, 0], lambda x: F.avg_pool1d(x[None], 3, 1, 1)[0], [3, 3, 3], "value", [2, 3, 2], [3, 3, 3]),
+    Pitfall("nn.max_pool3d", lambda op, x: op(single(x)[None, :, None, None, None], [2, 1, 1], 1, "VALID"), lambda x: F.max_pool3d(x.view(1, 2, 1, 1), [2, 1, 1]), [0, 0], "gradient", [1, 0], [1, 1]),
+    Pitfall("nn.selu", lambda op, x: op(x), F.selu, [0], "gradient", [1.7580993], [1.050701]),
+    Pitfall("nn.moments", lambda op, x: op(x, [0])[1], torch.var, [1, 3], "value", 2, 1),
+    Pitfall("nn.weighted_cross_entropy_with_logits", lambda op, x: op(np.ones(1), x, 3.0), lambda x: F.binary_cross_entropy_with_logits(x, x.new_ones(1), pos_weight=x.new_tensor(3)), [0], "gradient", [-1.5], [0]),
+    Pitfall("keras.losses.binary_crossentropy", lambda op, x: op([1.0], x), lambda x: F.binary_cross_entropy(x, x.new_ones(1)), [0], "value", 100, 16.1180957),
+    Pitfall("image.resize", lambda op, x: op(x[None, :, None], [1, 2], "nearest")[0, :, 0], lambda x: F.interpolate(x[None, None], 2)[0, 0], [0, 1, 2, 3], "value", [0, 2], [1, 3]),
+    Pitfall("v1.image.resize_bilinear", lambda op, x: op(x[None, None, :, None], [1, 4])[0, 0, :, 0], lambda x: F.interpolate(x[None, None], 4, mode="linear")[0, 0], [0, 1], "value", [0, 0.25, 0.75, 1], [0, 0.5, 1, 1]),
+    Pitfall("v1.where", lambda op, x: op([True, False], x, -x), lambda x: torch.where(ids(1, 0) > 0, x, -x), [[1, 2], [3, 4]], "value", [[1, -2], [3, -4]], [[1, 2], [-3, -4]]),
+    Pitfall("unique", lambda op, x: op(x).y, torch.unique, [3, 1, 3, 2], "value", [1, 2, 3], [3, 1, 2]),
+    Pitfall("split", lambda op, x: op(x, 2)[0], lambda x: x.split(2)[0], [1, 2, 3, 4, 5, 6], "value", [1, 2], [1, 2, 3]),
+    Pitfall("pad", lambda op, x: op(x, [[1, 0], [0, 0]]), lambda x: F.pad(x, [1, 0, 0, 0]), [[1]], "value", [[0, 1]], [[0], [1]]),
+    Pitfall("linalg.eigh", lambda op, x: op(x)[1], lambda x: torch.linalg.eigh(x)[1], [[1, 0], [0, 1]], "gradient", [[nan, nan], [nan, nan]], [[0, 0], [0, 0]]),
+    Pitfall("linalg.det", lambda op, x: op(x), torch.linalg.det, [[1, 2], [2, 4]], "gradient", [[0, 0], [0, 0]], [[4, -2], [-2, 1]]),
 ]
 # fmt: on
 
@@ -194,7 +217,9 @@ def assert_gives(run, function, pitfall, expected):
 def test_the_obvious_spelling_and_ours(name, pitfall):
     assert pitfall.wrong != pitfall.right
     assert_gives(in_pytorch, pitfall.obvious, pitfall, pitfall.wrong)
-    assert_gives(in_pytorch, lambda x: pitfall.call(getattr(tg, name), x), pitfall, pitfall.right)
+    assert_gives(
+        in_pytorch, lambda x: pitfall.call(operator.attrgetter(name)(tg), x), pitfall, pitfall.right
+    )
 
 
 @each_pitfall

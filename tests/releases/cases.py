@@ -14,5 +14,15 @@ CASES = {
     "tf.math.cumprod(x, exclusive=True, reverse=True)": [2, 0, 3],
     "tf.clip_by_norm(x, -1.0)": [3, 4],
     "tf.clip_by_norm(x, float('inf'))": [3, 4],
+    "tf.math.digamma(x)": [0, 2],
+    "slope(tf, tf.nn.elu, x)": [0, -1],
+    "slope(tf, lambda x, nn=tf.nn: nn.moments(x, [0])[1], x)[:1]": [1, 3],
+    "tf.keras.losses.binary_crossentropy(tf.ones_like(x), x)": [0.25, 0.5],
     "tf.nn.softmax_cross_entropy_with_logits(labels=x[:1], logits=x[1:])": [[0.25, 0.75], [1, 2]],
 }
+
+
+def slope(tf, function, x):
+    with tf.GradientTape() as tape:
+        y = function(x)
+    return tape.gradient(y, x)

@@ -9,14 +9,14 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-from .cases import CASES
+from .cases import CASES, slope
 
 
 def run(source, point):
     x = tf.Variable(np.array(point, "float64"))
     try:
         with tf.GradientTape() as tape:
-            y = eval(source, {"tf": tf, "x": x})
+            y = eval(source, {"tf": tf, "x": x, "slope": slope})
     except (AttributeError, TypeError, tf.errors.NotFoundError):
         return None  # The release lacks the op.
     results = y, tape.gradient(y, x)

@@ -10,7 +10,7 @@ import tfgrad_torch as tg
 from tests.running import assert_close
 from tfgrad_torch._core.releases import RELEASES
 
-from .cases import CASES
+from .cases import CASES, slope
 
 RECORDED = json.loads(Path(__file__).with_name("recorded.json").read_text())
 
@@ -21,10 +21,11 @@ RECORDED = json.loads(Path(__file__).with_name("recorded.json").read_text())
 )
 def test_value_and_gradient(release, source):
     x = torch.tensor(CASES[source], dtype=torch.float64, requires_grad=True)
-    y = eval(source, {"tf": tg.compat(release), "x": x})
+    with tg.GradientTape() as tape:
+        y = eval(source, {"tf": tg.compat(release), "x": x, "slope": slope})
     expected = [t if t is None else x.new_tensor(t) for t in RECORDED[release][source]]
-    (grad,) = tg.gradients(y, x)
-    assert_close([y, grad if grad is None else grad.to_dense()], expected)
+    grad = tape.gradient(y, x)
+    assert_close([y, grad if grad is None else grad.to_dense()], expected, rtol=1e-12, atol=0)
 
 
 def test_each_entry_was_run_at_its_last_release():

@@ -75,6 +75,28 @@ def check_size(op: str, argument: str, size: int | torch.SymInt, minimum: int = 
         raise ValueError(f"{op}: {argument} is {size}, but must be at least {minimum}")
 
 
+def check_rank(op: str, argument: str, tensor: Tensor, rank: int) -> None:
+    if tensor.dim() != rank:
+        raise ValueError(f"{op}: {argument} must be {rank}-D, but has shape {list(tensor.shape)}")
+
+
+def check_shape(op: str, argument: str, tensor: Tensor, shape: Shape, whose: str = "") -> None:
+    is_compiling = torch.compiler.is_compiling()
+    if not (
+        same_shape(tensor.shape, shape, if_unknown=True)
+        if is_compiling
+        else tensor.shape == tuple(shape)
+    ):
+        raise ValueError(
+            f"{op}: {argument} has shape {list(tensor.shape)}, but must have "
+            f"{f'that of {whose},' if whose else 'shape'} {list(shape)}"
+        )
+
+
+def check_same_shape(op: str, name: str, tensor: Tensor, other_name: str, other: Tensor) -> None:
+    check_shape(op, name, tensor, other.shape, other_name)
+
+
 def check_has_axes(op: str, argument: str, tensor: Tensor) -> None:
     if tensor.dim() == 0:
         raise ValueError(f"{op}: {argument} must have at least one axis, but has shape []")

@@ -11,7 +11,8 @@ from torch import Tensor
 
 from .checks import check_dtype, check_size
 from .dtypes import ANY, INDICES, INTEGERS, DTypes, dtype_name
-from .torch_internals import assume
+from .sizes import Sizes
+from .torch_internals import assume, fixed_while_compiling
 
 TensorLike: TypeAlias = Tensor | np.ndarray[Any, Any] | np.generic | Sequence[Any] | complex
 SizeLike: TypeAlias = int | Tensor | np.integer[Any]
@@ -23,7 +24,8 @@ Dims: TypeAlias = tuple[int, ...]
 
 _NUMBERS = (int, float, complex, torch.SymInt, torch.SymFloat)
 _ARRAYS = (np.ndarray, np.generic)
-_SEQUENCES = (list, tuple, range)
+_SEQUENCES = (list, tuple, range, Sizes)
+LOWEST = -(2**63)
 _DTYPES_BY_NAME = {dtype_name(dtype): dtype for dtype in ANY} | {
     "half": torch.float16,
     "float": torch.float32,
@@ -98,12 +100,34 @@ def as_one_dtype(
     ]
 
 
+def as_parts(op: str, argument: str, parts: Any) -> Sequence[Any]:
+    """A list of tensors, not yet converted. One tensor stands for its rows."""
+    if isinstance(parts, _SEQUENCES):
+        return parts if isinstance(parts, (list, tuple)) else list(parts)
+    if isinstance(parts, (Tensor, np.ndarray)) and parts.ndim > 0:
+        return list(parts)
+    raise TypeError(f"{op}: {argument} must be a list of tensors, but is {parts!r}")
+
+
+def as_tensors(op: str, argument: str, values: Sequence[Any], allowed: DTypes) -> list[Tensor]:
+    """One or more tensors of one dtype."""
+    if len(values) == 0:
+        raise ValueError(f"{op}: {argument} is [], but must hold at least one tensor")
+    first = values[0]
+    if is_ready(first, allowed) and all([is_ready(value, (first.dtype,)) for value in values]):  # noqa: C419
+        return list(values)
+    return as_one_dtype(op, [f"{argument}[{i}]" for i in range(len(values))], values, allowed)
+
+
+def fits_dtype(value: Any, dtype: torch.dtype) -> bool:
+    return isinstance(value, _ARRAYS) or _kind_of_numbers(value) <= _kind(dtype)
+
+
 def as_dtype_of(op: str, argument: str, value: Any, dtype: torch.dtype) -> Tensor:
     """What is not a tensor, in `dtype`. Any array is cast, but a Python number has to fit."""
-    if not isinstance(value, _ARRAYS) and _kind_of_numbers(value) > _kind(dtype):
+    if not fits_dtype(value, dtype):
         raise TypeError(
-            f"{op}: {argument} is {brief(value)}, which does not fit the other operand's dtype, "
-            f"{dtype_name(dtype)}"
+            f"{op}: {argument} is {brief(value)}, which does not fit the dtype {dtype_name(dtype)}"
         )
     return from_host(op, argument, value, dtype)
 
@@ -135,8 +159,11 @@ def _say_in_dtype(value: Any) -> int:
         return 5
     if isinstance(value, _ARRAYS):
         return 3
-    holds_tensor = any(isinstance(leaf, Tensor) for leaf in _leaves(value))
-    return 4 if holds_tensor else _kind_of_numbers(value)
+    return 4 if holds_tensor(value) else _kind_of_numbers(value)
+
+
+def holds_tensor(value: Any) -> bool:
+    return any([isinstance(leaf, Tensor) for leaf in _leaves(value)])  # noqa: C419
 
 
 def _promoted(op: str, named: Sequence[tuple[str, Tensor]]) -> torch.dtype:
@@ -242,10 +269,14 @@ def _from_sequence(value: Any, dtype: torch.dtype | None) -> Tensor:
         # Stacked, as TensorFlow does, since torch.tensor would cut tensors from their graph.
         tensors = [leaf for leaf in typed if isinstance(leaf, Tensor)]
         return _stack(value, tensors[0] if tensors else _from_numpy(typed[0])).to(dtype=dtype)
-    tensor = torch.tensor(value, dtype=dtype or _default_dtype(leaves))
+    tensor = torch.tensor(_listed(value), dtype=dtype or _default_dtype(leaves))
     if tensor.numel() == 0:
         _check_even(value, tensor.shape)
     return tensor
+
+
+def _listed(value: Any) -> Any:
+    return list(value) if isinstance(value, Sizes) else value
 
 
 def _check_even(value: Any, shape: Sequence[int]) -> None:
@@ -293,7 +324,7 @@ def as_size(op: str, argument: str, value: SizeLike, minimum: int = 0) -> int:
 
 def as_integer(op: str, argument: str, value: Any) -> int:
     """`value` as an integer of either sign, which may be symbolic while compiling."""
-    return as_size(op, argument, value, minimum=-(2**63))
+    return as_size(op, argument, value, LOWEST)
 
 
 def as_list(value: Any) -> list[Any]:
@@ -301,6 +332,25 @@ def as_list(value: Any) -> list[Any]:
     if isinstance(value, (Tensor, np.ndarray)) and value.ndim > 0:
         return value.tolist()
     return list(value) if isinstance(value, _SEQUENCES) else [value]
+
+
+def is_scalar(value: Any) -> bool:
+    if isinstance(value, (Tensor, np.ndarray)):
+        return value.ndim == 0
+    return not isinstance(value, _SEQUENCES)
+
+
+def as_sizes(op: str, argument: str, value: Any, minimum: int = 0) -> list[int]:
+    """One count or several, as a list."""
+    return [as_size(op, argument, size, minimum) for size in as_list(value)]
+
+
+def as_pairs(op: str, argument: str, value: Any, count: int) -> list[list[int]]:
+    """Two counts for each of `count` axes."""
+    pairs = [as_sizes(op, argument, pair) for pair in as_list(value)]
+    if [len(pair) for pair in pairs] != [2] * count:
+        raise ValueError(f"{op}: {argument} is {brief(value)}, but must hold {count} pairs")
+    return pairs
 
 
 def as_dim(op: str, argument: str, value: Any, rank: int) -> int:
@@ -322,7 +372,37 @@ def as_dims(op: str, argument: str, value: AxesLike, rank: int) -> Dims:
     return dims
 
 
-# Dtypes.
+# Options.
+
+
+def as_choice(op: str, argument: str, value: Any, choices: tuple[Any, ...]) -> Any:
+    if isinstance(value, (Tensor, np.ndarray)) or value not in choices:
+        supported = ", ".join([repr(choice) for choice in choices])
+        raise ValueError(f"{op}: {argument} is {brief(value)}, but must be one of: {supported}")
+    return value
+
+
+def as_number(op: str, argument: str, value: Any) -> float:
+    """A Python or NumPy number. A tensor is refused, since it would lose its gradient."""
+    if isinstance(value, _ARRAYS) and value.size == 1:
+        value = value.item()
+    if not isinstance(value, (int, float, torch.SymInt, torch.SymFloat)):
+        raise TypeError(f"{op}: {argument} must be a number, but is {brief(value)}")
+    return float(value)
+
+
+def as_single(number: float) -> float:
+    """As float32 holds it. TensorFlow rounds many constants so, even for float64 tensors."""
+    if torch.compiler.is_compiling():
+        from torch.fx.experimental.symbolic_shapes import guard_scalar  # It loads SymPy.
+
+        number = guard_scalar(number)
+    return _as_single(number)
+
+
+@fixed_while_compiling
+def _as_single(number: float) -> float:
+    return float(np.float32(number))
 
 
 def as_dtype(op: str, argument: str, value: Any, allowed: DTypes = ANY) -> torch.dtype:

@@ -15,6 +15,10 @@ INEXACT: DTypes = FLOATS + COMPLEX
 REAL: DTypes = FLOATS + INTEGERS
 NUMBERS: DTypes = INEXACT + INTEGERS
 ANY: DTypes = (*NUMBERS, torch.bool)
+BOOL: DTypes = (torch.bool,)
+# The integers for which PyTorch has all of its kernels, and the numbers that LAPACK takes.
+COMMON_INTEGERS: DTypes = (*SIGNED, torch.uint8)
+PRECISE: DTypes = (torch.float32, torch.float64, *COMPLEX)
 INDICES: DTypes = (torch.int32, torch.int64)
 
 _SIGNED_TWINS = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
@@ -39,3 +43,7 @@ def widened(tensor: Tensor) -> Tensor:
 def as_signed_bits(tensor: Tensor) -> Tensor:
     """A signed view of the unsigned dtypes that most of PyTorch's kernels lack."""
     return tensor.view(_SIGNED_TWINS[tensor.dtype]) if tensor.dtype in _SIGNED_TWINS else tensor
+
+
+def from_signed_bits(bits: Tensor, dtype: torch.dtype) -> Tensor:
+    return bits.view(dtype) if dtype in _SIGNED_TWINS else bits

@@ -2,15 +2,18 @@
 
 import functools
 import inspect
+import re
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.autograd.function import BackwardCFunction
 from torch.compiler import is_compiling
 
 from .binding import Context, quickest_apply
+from .convert import brief
 from .registry import Declaration
 from .releases import Rules
 from .torch_internals import forward_mode_is_active, func_transform_is_active, is_jit_tracing
@@ -19,12 +22,18 @@ from .torch_internals import forward_mode_is_active, func_transform_is_active, i
 def published(declaration: Declaration, rules: Rules, module: str, name: str) -> Callable[..., Any]:
     """The function with `rules` bound and hidden. Pickle finds it as `name` in `module`."""
     function = declaration.member
-    is_thin = declaration.is_thin or not declaration.is_op
+    is_op, is_thin = declaration.is_op, declaration.is_thin
     bound = {"rules": rules} if declaration.takes_rules else {}
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        result = function(*args, **kwargs, **bound)
-        return result if is_thin or is_compiling() else _taking_sparse_gradients(result)
+        if is_compiling() or not is_op:
+            return function(*args, **kwargs, **bound)
+        if not is_thin:
+            return _taking_sparse_gradients(function(*args, **kwargs, **bound))
+        try:
+            return function(*args, **kwargs, **bound)
+        except (RuntimeError, IndexError, ValueError) as error:
+            raise _explained(error, name, function, args, kwargs) from None
 
     # torch.compile allows a few graphs for each code object, so each op needs its own.
     call.__code__ = call.__code__.replace(co_name=name)
@@ -41,6 +50,32 @@ def _without_rules(function: Callable[..., Any]) -> inspect.Signature:
     return signature.replace(
         parameters=[p for p in signature.parameters.values() if p.name != "rules"]
     )
+
+
+def _explained(
+    error: Exception, op: str, function: Callable[..., Any], args: Any, kwargs: Any
+) -> Exception:
+    """PyTorch's complaint about a thin op's arguments, with the op and those arguments named."""
+    message = str(error)
+    is_about_input = type(error) in (RuntimeError, IndexError, ValueError, torch.linalg.LinAlgError)  # type: ignore[attr-defined]
+    if (
+        not is_about_input
+        or message.startswith(f"{op}: ")
+        or re.search("CUDA|cuDNN|allocate|no data|INTERNAL|Batching rule", message)
+    ):
+        return error
+    given = inspect.signature(function).bind(*args, **kwargs).arguments
+    shown = ", ".join(f"{name} {_sketch(value)}" for name, value in given.items() if name != "name")
+    kind = IndexError if isinstance(error, IndexError) else ValueError
+    return kind(f"{op}: with {shown}: {message}")
+
+
+def _sketch(value: Any) -> str:
+    if isinstance(value, (Tensor, np.ndarray)) and value.ndim > 0:
+        return f"of shape {list(value.shape)}"
+    if isinstance(value, (list, tuple)) and any(isinstance(item, Tensor) for item in value):
+        return f"of shapes {brief([list(getattr(item, 'shape', ())) for item in value])}"
+    return f"= {brief(value)}"
 
 
 class _Densifies(torch.autograd.Function):

@@ -1,5 +1,6 @@
 """Where TensorFlow's releases disagree. A new release is one more entry in `RELEASES`."""
 
+import math
 from typing import Literal, NamedTuple
 
 
@@ -24,7 +25,15 @@ class Rules(NamedTuple):
     clip_floors_bound: bool = True
     # softmax_cross_entropy_with_logits: the labels get a gradient.
     cross_entropy_feeds_labels: bool = True
-    # keras.optimizers: which of Keras's generations they are.
+    # elu: the second derivative at 0 is 1, not 0.
+    elu_curves_at_zero: bool = True
+    # digamma: the value at 0.
+    digamma_at_zero: float = -math.inf
+    # moments: the Hessian of the variance takes the mean for a constant.
+    variance_stops_mean: bool = False
+    # The top-level names are those of `v1`.
+    is_v1: bool = False
+    # keras.optimizers, keras.losses: which of Keras's generations they are.
     keras: Literal["default", "3", "2", "legacy"] = "default"
     # gather, gather_nd: the gradient is sparse where TensorFlow's is. The caller's choice.
     sparse_gradients: bool = False
@@ -40,13 +49,19 @@ _2_22 = DEFAULT._replace(
     keras="3",
 )
 _2_21 = DEFAULT._replace(
-    stitch_feeds_overwritten=True, scatter_feeds_overwritten=True, cumprod_at_zero="zero", keras="3"
+    stitch_feeds_overwritten=True,
+    scatter_feeds_overwritten=True,
+    cumprod_at_zero="zero",
+    keras="3",
+    elu_curves_at_zero=False,
+    digamma_at_zero=math.nan,
+    variance_stops_mean=True,
 )
 _2_15 = _2_21._replace(clip_floors_bound=False, keras="2")
 _2_10 = _2_15._replace(keras="legacy")
-_2_4 = _2_10._replace(cumprod_at_zero="nan")
+_2_4 = _2_10._replace(cumprod_at_zero="nan", digamma_at_zero=math.inf)
 _2_0 = _2_4._replace(euclidean_norm_is_connected=False)
-_1_15 = _2_0._replace(cross_entropy_feeds_labels=False)
+_1_15 = _2_0._replace(cross_entropy_feeds_labels=False, is_v1=True)
 
 # Each entry also serves the releases back to the entry before it.
 RELEASES = {

@@ -1,4 +1,4 @@
-"""Order and division for uint16, uint32 and uint64, which most of PyTorch's kernels lack.
+"""Sort keys, and division for uint16, uint32 and uint64, which most of PyTorch's kernels lack.
 
 Sums and products need neither: they wrap to the same bits on the signed view.
 """
@@ -39,3 +39,10 @@ def unsigned_divmod(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
     rest = a - quotient * b
     is_short = _flip_top_bit(rest) >= _flip_top_bit(b)
     return quotient + is_short, rest - b * is_short
+
+
+def with_one_nan_and_one_zero(x: Tensor) -> Tensor:
+    """CUDA's `sort` and `topk` order long rows by their bits, which puts a NaN with a sign last."""
+    if x.is_cpu or not x.is_floating_point():
+        return x
+    return (x + 0.0).masked_fill_(x.isnan(), torch.nan)

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
 
 from .._core import torch_internals as internals
-from .._core.binding import Context, Saved, bind, without_autograd
+from .._core.binding import Context, Saved, bind
 from .._core.checks import is_readable
 from .._core.distributed import is_distributed, takes_sparse_gradient
 from .._core.slices import Slices
@@ -30,6 +30,8 @@ class Lookups:
 
     @classmethod
     def join(cls, ctx: Context, table: Tensor) -> None:
+        if not ctx.needs_input_grad[0] or internals.func_transform_is_active():
+            return
         # Fresh once the old graphs are gone, which also drops what a failed pass put by.
         if table not in cls._by_table or not cls._by_table[table]._nodes:
             cls._by_table[table] = cls()
@@ -51,6 +53,10 @@ class Lookups:
 
     def _count_running(self) -> int:
         return sum(map(internals.will_run, list(self._nodes)))
+
+
+def gives_rows(ctx: Context, g: Tensor | None) -> bool:
+    return hasattr(ctx, "lookups") and (g is None or not internals.is_vectorised(g))
 
 
 def takes_slices(table: Tensor) -> bool:
@@ -79,24 +85,20 @@ class LookupRows(SegmentGather):
 
     @classmethod
     def portable(cls, table: Tensor, ids: Tensor) -> Tensor:
-        return _gather(table, ids)
+        return SegmentGather.run(table, ids)
 
     @classmethod
     def save(cls, ctx: Context, out: Tensor, table: Tensor, ids: Tensor) -> Saved:
-        if ctx.needs_input_grad[0] and not internals.func_transform_is_active():
-            Lookups.join(ctx, table)
+        Lookups.join(ctx, table)
         return super().save(ctx, out, table, ids)
 
     @classmethod
     def backward(cls, ctx: Context, *grads: Tensor | None) -> tuple[Tensor | None, None]:
         g = None if grads[0] is None else grads[0].to_dense()
-        if hasattr(ctx, "lookups") and (g is None or not internals.is_vectorised(g)):
+        if gives_rows(ctx, g):
             mine = None if g is None else kept_rows(g, ctx.saved_tensors[0])
             return ctx.lookups.gradient(ctx.rows, mine), None
         return None if g is None else sum_by_id(g, ctx.saved_tensors[0], ctx.size), None
-
-
-_gather = without_autograd(SegmentGather.op)
 
 
 def look_up(table: Tensor, ids: Tensor) -> Tensor:

@@ -27,7 +27,7 @@ class RowIds(IndexOp[[Tensor, Sequence[int], bool, str, str]]):
     With `is_nd` the last axis of `indices` holds coordinates; without, there is one size. What
     an index outside the grid does is up to `policy`: "ERROR" raises, "IGNORE" gives a negative
     id, and "DEFAULT" is the first on the CPU and the second elsewhere, so as not to wait.
-    `caller` is the op that an error names.
+    `caller` is the op that an error names, and after a colon its name for the indices.
     """
 
     signature = "(Tensor indices, SymInt[] sizes, bool is_nd, str policy, str caller) -> Tensor"
@@ -79,7 +79,10 @@ def _refuse(op: str, indices: Tensor, is_bad: Tensor, sizes: Sequence[int]) -> N
     position = int(is_bad.reshape(-1).nonzero()[0])
     value, size = int(indices.reshape(-1)[position]), sizes[position % len(sizes)]
     rule = "must not be negative" if value < 0 else f"must be less than {size}"
-    raise IndexError(f"{op}: {position_name('indices', indices, position)} is {value}, but {rule}")
+    op, _, argument = op.partition(":")
+    raise IndexError(
+        f"{op}: {position_name(argument or 'indices', indices, position)} is {value}, but {rule}"
+    )
 
 
 def as_policy(op: str, policy: str) -> str:

@@ -1,4 +1,4 @@
-"""`gradients` and `stop_gradient`."""
+"""`gradients`, `hessians` and `stop_gradient`."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -11,6 +11,7 @@ from .._core.torch_internals import never_compiled
 from . import _arguments
 from ._backprop import Backprop
 from ._graph import Barrier, edge_of
+from ._jacobian import jacobian_rows
 from ._scope import scope
 from ._unconnected import UnconnectedGradients, apply_policy, read_policy
 
@@ -74,6 +75,27 @@ def gradients(
     return apply_policy(policy, sources, backprop.run(seeds, create_graph=create_graph))
 
 
+@public("hessians")
+@never_compiled
+def hessians(
+    ys: Tensor | Iterable[Any],
+    xs: Tensor | Iterable[Any],
+    gate_gradients: bool = False,
+    aggregation_method: object = None,
+    name: str | None = None,
+) -> list[Tensor]:
+    """For each x, the second derivatives of the sum of `ys`, of shape `x.shape + x.shape`."""
+    sources, results = _arguments.as_list(xs), []
+    for index, (x, grad) in enumerate(zip(sources, gradients(ys, sources), strict=True)):
+        if grad is None:
+            raise ValueError(f"hessians: ys do not depend on xs[{index}], {_arguments.describe(x)}")
+        grad = grad.to_dense()
+        backprop = Backprop("hessians", [grad], [x], [x], _barrier([]))
+        (rows,) = jacobian_rows(backprop, grad, 0, 1, create_graph=True)
+        results.append(x.new_zeros(x.shape * 2) if rows is None else rows.reshape(x.shape * 2))
+    return results
+
+
 @public("stop_gradient")
 def stop_gradient(input: Any, name: str | None = None) -> Tensor:
     """`input` as a constant: the same values and memory, and no gradient at any order."""
@@ -120,6 +142,7 @@ def _barrier(stops: Sequence[Any]) -> Barrier | None:
     _arguments.check_sources("gradients", "stop_gradients", stops)
     # Leaves and constants have nothing behind them to hold back.
     edges = scope.loop_variables.union(
-        edge_of(t) for t in stops if _arguments.is_tensor(t) and t.grad_fn is not None
+        scope.elements if scope.loop_variables else (),
+        (edge_of(t) for t in stops if _arguments.is_tensor(t) and t.grad_fn is not None),
     )
     return edges.__contains__ if edges else None

@@ -96,6 +96,12 @@ def join(
     return list(Junction.apply(len(values), [c.is_sparse for c in zeroed], *inputs)[:-1])
 
 
+def tied(value: Tensor, other: Tensor) -> Tensor:
+    """A copy of `value` that sends zeros to `other`, in plain ops that every tracer follows."""
+    nothing = other.reshape(-1)[:0].to(value.device, value.dtype)
+    return torch.cat([value.reshape(-1), nothing]).view(value.shape)
+
+
 def behind_junctions(ys: Iterable[Edge], barrier: Barrier | None) -> set[Edge]:
     """The edges that `ys` reach through a junction: connected, even if no gradient came."""
     if not _junctions:

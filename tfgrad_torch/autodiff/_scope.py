@@ -18,16 +18,20 @@ class _Scope(threading.local):
     # Goes up with each differentiation, so that a loop can tell whether its body makes one.
     differentiations = 0
 
+    def __init__(self) -> None:
+        # What those turns have read from arrays that were written before them. Likewise.
+        self.elements: set[Edge] = set()
+
 
 scope = _Scope()
 
 
 @contextlib.contextmanager
 def inside_control_flow(loop_variables: Iterable[Tensor] = ()) -> Iterator[None]:
-    outer = scope.is_recorded, scope.loop_variables
-    scope.is_recorded = torch.is_grad_enabled()
+    outer = scope.is_recorded, scope.loop_variables, scope.elements
+    scope.is_recorded, scope.elements = torch.is_grad_enabled(), set(scope.elements)
     scope.loop_variables |= {edge_of(t) for t in loop_variables if t.grad_fn is not None}
     try:
         yield
     finally:
-        scope.is_recorded, scope.loop_variables = outer
+        scope.is_recorded, scope.loop_variables, scope.elements = outer

@@ -1,5 +1,7 @@
 # Written by `make api` from the declarations. Do not edit.
-import torch
-from tfgrad_torch.keras import (optimizers)
+import builtins
 
-__all__ = ["optimizers"]
+import torch
+from tfgrad_torch.keras import (initializers, losses, optimizers)
+
+__all__ = ["initializers", "losses", "optimizers"]

@@ -18,7 +18,7 @@ from .applying import Target, Update
 from .gradients import Gradients, Group, checked_gradient, clipped, unscaled
 from .options import DEFAULT_KERAS, KERAS_2, Generation, Rate, check_clips, checked
 from .rules import Number
-from .step import Step, as_number, iterations_of, single
+from .step import Step, iterations_of, number_of, single
 
 
 class Optimizer(torch.optim.Optimizer):
@@ -201,7 +201,7 @@ class Optimizer(torch.optim.Optimizer):
             )
         if schedule is not None:
             rate = schedule(group["step"].clone())
-        return as_number(rate) if isinstance(rate, Tensor) else single(rate)
+        return number_of(rate) if isinstance(rate, Tensor) else single(rate)
 
     def _step(self, gradients: Gradients) -> None:
         groups = self.param_groups

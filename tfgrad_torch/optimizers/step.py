@@ -4,16 +4,16 @@ They are Python's floats, which cost least. Under torch.compile they are 0-d ten
 graph serves every step.
 """
 
-import numpy as np
 import torch
 from torch import Tensor
 
+from .._core.convert import as_single
 from .gradients import Group
 from .options import LEGACY, Generation
 from .rules import Number
 
 
-def as_number(tensor: Tensor) -> Number:
+def number_of(tensor: Tensor) -> Number:
     return (
         tensor.detach().to("cpu", torch.float64) if torch.compiler.is_compiling() else tensor.item()
     )
@@ -23,7 +23,7 @@ def single(number: Number) -> Number:
     """As float32 holds it. TensorFlow rounds most constants so, even for float64 weights."""
     if torch.compiler.is_compiling():
         return (torch.ones((), dtype=torch.float64, device="cpu") * number).float().double()
-    return float(np.float32(number))
+    return as_single(number)
 
 
 def iterations_of(group: Group) -> Tensor:
@@ -38,7 +38,7 @@ class Step:
         self._group, self._is_legacy = group, generation is LEGACY
         self._is_double = bool(group["params"]) and group["params"][0].dtype == torch.float64
         # Counts from 1.
-        self.t = as_number(iterations_of(group)) + 1
+        self.t = number_of(iterations_of(group)) + 1
         decay = group["decay"] if self._is_legacy else 0
         self.rate = rate / (1 + single(decay) * (self.t - 1)) if decay else rate
         self.products: dict[str, Number] = {}
@@ -54,6 +54,6 @@ class Step:
 
     def product(self, name: str, factor: Number, *, is_single: bool = False) -> Number:
         """The product of `factor` over this step and all before."""
-        product = as_number(self._group[name]) * factor
+        product = number_of(self._group[name]) * factor
         self.products[name] = single(product) if is_single else product
         return self.products[name]

@@ -17,7 +17,7 @@ from ..._core.convert import (
     as_size,
     as_tensor,
 )
-from ..._core.dtypes import ANY, NUMBERS, DTypes, as_signed_bits, widened
+from ..._core.dtypes import ANY, COMMON_INTEGERS, FLOATS, NUMBERS, DTypes, as_signed_bits, widened
 from ..._core.memory import check_fits_memory
 from ..._core.registry import op
 from ..._core.releases import DEFAULT, Rules
@@ -92,11 +92,78 @@ def tensor_scatter_nd_add(
 
     Gradient: `tensor` gets g, and each update gets g at its coordinates.
     """
-    op = "tensor_scatter_nd_add"
+    return _added("tensor_scatter_nd_add", tensor, indices, updates, bad_indices_policy, 1)
+
+
+def _added(
+    op: str, tensor: TensorLike, indices: TensorLike, updates: TensorLike, policy: str, sign: int
+) -> Tensor:
     tensor, indices, updates = _convert(op, tensor, indices, updates, NUMBERS)
-    ids, rows = _targets(op, indices, updates, "tensor of shape", tensor.shape, bad_indices_policy)
+    ids, rows = _targets(op, indices, updates, "tensor of shape", tensor.shape, policy)
     sums = UnsortedSegmentSum.call(widened(as_signed_bits(updates)), ids, rows)
-    return with_dtype_of(as_signed_bits(tensor) + sums.reshape(tensor.shape), tensor.dtype)
+    combine = torch.add if sign > 0 else torch.sub
+    return with_dtype_of(combine(as_signed_bits(tensor), sums.reshape(tensor.shape)), tensor.dtype)
+
+
+@op("tensor_scatter_nd_sub")
+def tensor_scatter_nd_sub(
+    tensor: TensorLike,
+    indices: TensorLike,
+    updates: TensorLike,
+    bad_indices_policy: str = "",
+    name: str | None = None,
+) -> Tensor:
+    """`tensor_scatter_nd_add`, but subtracting.
+
+    Gradient: `tensor` gets g, and each update gets −g at its coordinates.
+    """
+    return _added("tensor_scatter_nd_sub", tensor, indices, updates, bad_indices_policy, -1)
+
+
+def _extreme(
+    op: str, tensor: TensorLike, indices: TensorLike, updates: TensorLike, policy: str
+) -> Tensor:
+    tensor, indices, updates = _convert(op, tensor, indices, updates, FLOATS + COMMON_INTEGERS)
+    ids, rows = _targets(op, indices, updates, "tensor of shape", tensor.shape, policy)
+    row_shape = tensor.shape[indices.shape[-1] :]
+    table = torch.cat([tensor.reshape(rows, *row_shape), tensor.new_zeros(1, *row_shape)])
+    slots = (
+        parked(ids, rows).to(tensor.device).view(-1, *[1] * len(row_shape)).expand(-1, *row_shape)
+    )
+    reduced = table.scatter_reduce(
+        0, slots, updates.to(tensor.device).reshape(slots.shape), "a" + op[-3:]
+    )
+    return reduced[:rows].reshape(tensor.shape)
+
+
+@op("tensor_scatter_nd_min", thin=True)
+def tensor_scatter_nd_min(
+    tensor: TensorLike,
+    indices: TensorLike,
+    updates: TensorLike,
+    bad_indices_policy: str = "",
+    name: str | None = None,
+) -> Tensor:
+    """A copy of `tensor` with the least of each slice and its updates.
+
+    Gradient: all that equal the result share g evenly.
+    """
+    return _extreme("tensor_scatter_nd_min", tensor, indices, updates, bad_indices_policy)
+
+
+@op("tensor_scatter_nd_max", thin=True)
+def tensor_scatter_nd_max(
+    tensor: TensorLike,
+    indices: TensorLike,
+    updates: TensorLike,
+    bad_indices_policy: str = "",
+    name: str | None = None,
+) -> Tensor:
+    """A copy of `tensor` with the greatest of each slice and its updates.
+
+    Gradient: all that equal the result share g evenly.
+    """
+    return _extreme("tensor_scatter_nd_max", tensor, indices, updates, bad_indices_policy)
 
 
 @bind("overwrite_rows")

@@ -26,7 +26,15 @@ from ..._core.checks import (
     row_shape,
     same_shape,
 )
-from ..._core.convert import SizeLike, TensorLike, as_indices, as_one_dtype, as_size, is_ready
+from ..._core.convert import (
+    SizeLike,
+    TensorLike,
+    as_indices,
+    as_one_dtype,
+    as_parts,
+    as_size,
+    is_ready,
+)
 from ..._core.dtypes import ANY, INDICES, INEXACT
 from ..._core.registry import op
 from ..._core.releases import DEFAULT, Rules
@@ -200,7 +208,7 @@ def dynamic_stitch(
     Gradient: the winning row gets g, and an overwritten row exactly 0. Under `compat("2.21")`
     an overwritten row gets g too.
     """
-    ids, parts = _as_list("indices", indices), _as_list("data", data)
+    ids, parts = as_parts(_OP, "indices", indices), as_parts(_OP, "data", data)
     _check_lengths(ids, parts)
     if not _are_ready(ids, parts):
         parts = _as_one_dtype(parts, ids)
@@ -217,14 +225,6 @@ def _are_ready(indices: Sequence[Any], data: Sequence[Any]) -> bool:
             return False
         allowed = (part.dtype,)
     return True
-
-
-def _as_list(argument: str, parts: Parts) -> Sequence[Any]:
-    if isinstance(parts, (list, tuple)):
-        return parts
-    if isinstance(parts, (Tensor, np.ndarray)) and parts.ndim > 0:
-        return list(parts)
-    raise TypeError(f"{_OP}: {argument} must be a list of tensors, but is {parts!r}")
 
 
 def _as_one_dtype(parts: Sequence[Any], indices: Sequence[Any]) -> list[Tensor]:

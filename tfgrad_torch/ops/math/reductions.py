@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ..._core.binding import Context, Derivatives, Saved, bind, only_tangent
 from ..._core.convert import AxesLike, Dims, TensorLike
-from ..._core.dtypes import INEXACT, INTEGERS, NUMBERS, REAL, as_signed_bits, widened
+from ..._core.dtypes import FLOATS, INEXACT, INTEGERS, NUMBERS, REAL, as_signed_bits, widened
 from ..._core.registry import op
 from ..._core.unsigned import as_sort_keys, from_sort_keys, unsigned_divmod, with_dtype_of
 from ..._kernels.axes import (
@@ -174,3 +174,15 @@ def reduce_std(
     """
     x, dims = reduction_arguments("reduce_std", input_tensor, axis, INEXACT)
     return narrowed_like(without_dims(Sqrt.call(_variance(widened(x), dims)), dims, keepdims), x)
+
+
+@op("math.reduce_logsumexp", "reduce_logsumexp", thin=True)
+def reduce_logsumexp(
+    input_tensor: TensorLike, axis: AxesLike = None, keepdims: bool = False, name: str | None = None
+) -> Tensor:
+    """The logarithm of the sum of exp(x) over `axis`, without overflow.
+
+    Gradient: g·softmax(x).
+    """
+    x, dims = reduction_arguments("reduce_logsumexp", input_tensor, axis, FLOATS)
+    return x.logsumexp(dims, bool(keepdims)) if dims else x[..., None].logsumexp(-1)

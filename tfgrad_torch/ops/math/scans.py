@@ -8,7 +8,7 @@ from torch import Tensor
 from ..._core.binding import Context, Derivatives, Saved, bind, is_first_order, only_tangent
 from ..._core.checks import is_readable
 from ..._core.convert import SizeLike, TensorLike, as_dim, as_tensor
-from ..._core.dtypes import INTEGERS, NUMBERS, as_signed_bits, widened
+from ..._core.dtypes import FLOATS, INTEGERS, NUMBERS, as_signed_bits, widened
 from ..._core.registry import op
 from ..._core.releases import DEFAULT, Rules
 from ..._core.unsigned import with_dtype_of
@@ -29,11 +29,14 @@ class Scan(NamedTuple):
     def prod(self, x: Tensor) -> Tensor:
         return self._run(torch.cumprod, 1, x)
 
+    def logsumexp(self, x: Tensor) -> Tensor:
+        return self._run(lambda x, dim, dtype: x.logcumsumexp(dim), torch.finfo(x.dtype).min, x)
+
     def transposed_sum(self, x: Tensor) -> Tensor:
         """For each element, the sum of `x` over the outputs that cover it."""
         return Scan(self.dim, self.exclusive, not self.reverse).sum(x)
 
-    def _run(self, accumulate: Any, identity: int, x: Tensor) -> Tensor:
+    def _run(self, accumulate: Any, identity: float, x: Tensor) -> Tensor:
         if self.reverse:
             x = x.flip(self.dim)
         if self.exclusive:
@@ -161,3 +164,20 @@ def cumprod(
         return with_dtype_of(scan.prod(as_signed_bits(x)), x.dtype)
     at_zero = rules.cumprod_at_zero
     return Cumprod.call(widened(x), *scan, at_zero == "exact", at_zero == "nan").to(x.dtype)
+
+
+@op("math.cumulative_logsumexp", thin=True)
+def cumulative_logsumexp(
+    x: TensorLike,
+    axis: SizeLike = 0,
+    exclusive: bool = False,
+    reverse: bool = False,
+    name: str | None = None,
+) -> Tensor:
+    """The logarithm of the running sum of exp(x). An empty one is the lowest finite number.
+
+    Gradient: the true derivative.
+    """
+    op, x = "cumulative_logsumexp", as_tensor("cumulative_logsumexp", "x", x, FLOATS)
+    scan = Scan(as_dim(op, "axis", axis, x.dim()), bool(exclusive), bool(reverse))
+    return scan.logsumexp(x)

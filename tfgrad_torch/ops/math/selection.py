@@ -18,7 +18,7 @@ from ..._core.convert import (
 )
 from ..._core.dtypes import REAL, as_signed_bits, dtype_name, widened
 from ..._core.registry import op
-from ..._core.unsigned import as_sort_keys, from_sort_keys, with_dtype_of
+from ..._core.unsigned import as_sort_keys, from_sort_keys, with_dtype_of, with_one_nan_and_one_zero
 from ..._kernels.batching import IndexOp, LeadingBatch
 
 _INDEX_TYPES = (torch.int16, torch.int32, torch.int64)
@@ -31,13 +31,6 @@ def _is_known(*sizes: Any) -> bool:
 
 def _ranks_equal(a: Tensor, b: Tensor) -> Tensor:
     return (a == b) | (a.isnan() & b.isnan()) if a.is_floating_point() else a == b
-
-
-def _with_one_nan_and_one_zero(x: Tensor) -> Tensor:
-    """CUDA's `sort` and `topk` order long rows by their bits, which puts a NaN with a sign last."""
-    if x.is_cpu or not x.is_floating_point():
-        return x
-    return (x + 0.0).masked_fill_(x.isnan(), torch.nan)
 
 
 def _descending_order(x: Tensor) -> Tensor:
@@ -86,7 +79,7 @@ class TopKIndices(IndexOp[[Tensor, int]]):
     def _of_rows(rows: Tensor, k: int) -> Tensor:
         if k == 1:
             return rows.max(-1, keepdim=True).indices
-        rows = _with_one_nan_and_one_zero(rows)
+        rows = with_one_nan_and_one_zero(rows)
         if 2 * k > rows.shape[-1]:
             return _descending_order(rows)[:, :k]
         if not is_readable(rows):

@@ -1,15 +1,19 @@
 """Losses."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
 from ..._core.binding import Context, Derivatives, Saved, bind
-from ..._core.checks import check_broadcasts_to, check_has_axes
-from ..._core.convert import SizeLike, TensorLike, as_dim, as_operands, as_tensor
+from ..._core.checks import check_broadcasts_to, check_has_axes, check_same_shape, check_shape
+from ..._core.convert import SizeLike, TensorLike, as_dim, as_indices, as_operands, as_tensor
 from ..._core.dtypes import FLOATS, REAL, widened
 from ..._core.registry import op
 from ..._core.releases import DEFAULT, Rules
 from ..._kernels.batching import LeadingBatch
+from ..._kernels.row_ids import row_ids
+from .activations import soft_plus
 
 _OP = "softmax_cross_entropy_with_logits"
 
@@ -84,3 +88,87 @@ def softmax_cross_entropy_with_logits(
     if dim != -1:
         labels, wide = labels.movedim(dim, -1), wide.movedim(dim, -1)
     return SoftmaxCrossEntropy.call(labels, wide).to(logits.dtype)
+
+
+@op("v1.nn.softmax_cross_entropy_with_logits")
+def softmax_cross_entropy_with_logits_v1(
+    labels: Any = None,
+    logits: Any = None,
+    dim: SizeLike = -1,
+    name: str | None = None,
+    axis: SizeLike | None = None,
+) -> Tensor:
+    """`softmax_cross_entropy_with_logits` with constant labels. `axis` is a newer name of `dim`.
+
+    Gradient: `logits` gets g·(softmax − labels), and `labels` none.
+    """
+    rules = DEFAULT._replace(cross_entropy_feeds_labels=False)
+    return softmax_cross_entropy_with_logits(
+        labels, logits, dim if axis is None else axis, rules=rules
+    )
+
+
+@op("nn.sparse_softmax_cross_entropy_with_logits", thin=True)
+def sparse_softmax_cross_entropy_with_logits(
+    labels: TensorLike, logits: TensorLike, name: str | None = None
+) -> Tensor:
+    """−log_softmax(logits) at each label, along the last axis.
+
+    A label out of range is an `IndexError` on the CPU, and gives NaN elsewhere, as in TensorFlow.
+
+    Gradient: g·(softmax − one_hot(labels)).
+    """
+    op = "sparse_softmax_cross_entropy_with_logits"
+    logits = as_tensor(op, "logits", logits, FLOATS, beside=labels)
+    check_has_axes(op, "logits", logits)
+    labels = as_indices(op, "labels", labels, beside=logits).to(logits.device)
+    check_shape(op, "labels", labels, logits.shape[:-1])
+    ids = row_ids(f"{op}:labels", labels, [logits.shape[-1]], False, "")
+    losses = -widened(logits).log_softmax(-1).gather(-1, ids.clamp(min=0)[..., None])[..., 0]
+    if not logits.is_cpu:
+        losses = losses * torch.ones_like(losses).masked_fill(ids < 0, torch.nan)
+    return losses.to(logits.dtype)
+
+
+def _labels_and_logits(op: str, labels: Any, logits: Any) -> tuple[Tensor, Tensor]:
+    logits, labels = as_operands(op, logits, labels, FLOATS, ("logits", "labels"))
+    check_same_shape(op, "labels", labels, "logits", logits)
+    return labels, logits
+
+
+@op("nn.sigmoid_cross_entropy_with_logits", thin=True)
+def sigmoid_cross_entropy_with_logits(
+    labels: Any = None, logits: Any = None, name: str | None = None
+) -> Tensor:
+    """softplus(logits) − logits·labels, for operands of one shape.
+
+    Gradient: `logits` gets g·(sigmoid − labels), and `labels` gets −g·logits.
+    """
+    labels, logits = _labels_and_logits("sigmoid_cross_entropy_with_logits", labels, logits)
+    return (1 - labels) * logits + soft_plus(-logits)
+
+
+@op("nn.weighted_cross_entropy_with_logits", thin=True)
+def weighted_cross_entropy_with_logits(
+    labels: TensorLike, logits: TensorLike, pos_weight: TensorLike, name: str | None = None
+) -> Tensor:
+    """The sigmoid cross-entropy, with the term of the positive labels times `pos_weight`.
+
+    Gradient: that of the formula, except at a logit of 0, which gets g·(1 − labels).
+    """
+    op = "weighted_cross_entropy_with_logits"
+    labels, logits = _labels_and_logits(op, labels, logits)
+    weight = (
+        1 + (as_operands(op, logits, pos_weight, FLOATS, ("logits", "pos_weight"))[1] - 1) * labels
+    )
+    return (1 - labels) * logits + weight * ((-logits.abs()).exp().log1p() + (-logits).relu())
+
+
+@op("nn.l2_loss", thin=True)
+def l2_loss(t: TensorLike, name: str | None = None) -> Tensor:
+    """Half the sum of the squares.
+
+    Gradient: g·t.
+    """
+    t = as_tensor("l2_loss", "t", t, FLOATS)
+    return (widened(t).square().sum() / 2).to(t.dtype)

@@ -1,0 +1,81 @@
+"""What convolutions and pools share: layouts, per-axis options, and TensorFlow's padding."""
+
+import operator
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from torch import Tensor
+
+from .._core.convert import IntegersLike, as_choice, as_pairs, as_sizes
+
+
+class Layout(NamedTuple):
+    """Where the channels lie, beside a batch and `axes` spatial axes."""
+
+    op: str
+    axes: int
+    is_channels_last: bool
+
+    def to_torch(self, x: Tensor) -> Tensor:
+        """A view with the channels second, which for NHWC is PyTorch's channels-last."""
+        return x.movedim(-1, 1) if self.is_channels_last else x
+
+    def from_torch(self, x: Tensor) -> Tensor:
+        return x.movedim(1, -1) if self.is_channels_last else x
+
+    def _spatial(self, argument: str, values: list[Any], plain: Any) -> list[Any]:
+        channel = -1 if self.is_channels_last else 1
+        if values[0] != plain or values[channel] != plain:
+            raise ValueError(
+                f"{self.op}: {argument} is {values}, but only {plain} is supported along the "
+                "batch and the channels"
+            )
+        return values[1:-1] if self.is_channels_last else values[2:]
+
+    def per_axis(self, argument: str, value: IntegersLike | None) -> list[int]:
+        """A stride, size or dilation for each spatial axis: given once, for those, or for all."""
+        values = [
+            operator.index(n) for n in as_sizes(self.op, argument, 1 if value is None else value, 1)
+        ]
+        if len(values) == self.axes + 2:
+            return self._spatial(argument, values, 1)
+        if len(values) not in (1, self.axes):
+            raise ValueError(
+                f"{self.op}: {argument} is {values}, but must hold 1, {self.axes} or "
+                f"{self.axes + 2} numbers"
+            )
+        return values * (self.axes // len(values))
+
+    def padding(
+        self, padding: Any, sizes: Sequence[int], spans: Sequence[int], strides: Sequence[int]
+    ) -> list[list[int]]:
+        """What goes before and after each spatial axis. "SAME" puts an odd element after."""
+        if not isinstance(padding, str):
+            return self._spatial(
+                "padding", as_pairs(self.op, "padding", padding, self.axes + 2), [0, 0]
+            )
+        if as_choice(self.op, "padding", padding, ("SAME", "VALID")) == "VALID":
+            return [[0, 0]] * self.axes
+        totals = [
+            max(operator.index(span) - _last_step(size, stride), 0)
+            for size, span, stride in zip(sizes, spans, strides, strict=True)
+        ]
+        return [[total // 2, total - total // 2] for total in totals]
+
+
+def _last_step(size: int, stride: int) -> int:
+    """What is left of an axis where the last window starts. A compiler guards on that alone."""
+    for rest in range(1, stride):
+        if size % stride == rest:
+            return rest
+    return stride
+
+
+def as_layout(op: str, axes: int, data_format: str | None) -> Layout:
+    if not 1 <= axes <= 3:
+        raise ValueError(f"{op}: input must have 1, 2 or 3 spatial axes, but has {axes}")
+    letters = "DHW"[-axes:]
+    # TensorFlow's 1-D ops take the names of the 2-D layouts too.
+    names = (f"N{letters}C", f"NC{letters}", *(("NHWC", "NCHW") if axes == 1 else ()))
+    name = names[0] if data_format is None else as_choice(op, "data_format", data_format, names)
+    return Layout(op, axes, name.endswith("C"))

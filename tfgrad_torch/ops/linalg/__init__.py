@@ -1,0 +1,1 @@
+"""Products, diagonals and decompositions."""

@@ -1,0 +1,137 @@
+"""Products of matrices and tensors. Under autocast they run in its dtype, as PyTorch's do."""
+
+import operator
+
+import torch
+from torch import Tensor
+
+from ..._core.checks import check_has_axes
+from ..._core.convert import (
+    DTypeLike,
+    IntegersLike,
+    TensorLike,
+    as_dims,
+    as_dtype,
+    as_list,
+    as_operands,
+    as_size,
+    as_tensor,
+    as_tensors,
+    brief,
+    is_scalar,
+)
+from ..._core.dtypes import ANY, INDICES, INEXACT, DTypes
+from ..._core.registry import op
+
+_DTYPES = INEXACT + INDICES
+
+
+def as_matrices(op: str, argument: str, value: TensorLike, dtypes: DTypes = ANY) -> Tensor:
+    x = as_tensor(op, argument, value, dtypes)
+    if x.dim() < 2:
+        raise ValueError(
+            f"{op}: {argument} must have at least two axes, but has shape {list(x.shape)}"
+        )
+    return x
+
+
+def _turned(op: str, argument: str, x: Tensor, transposes: bool, is_adjoint: bool) -> Tensor:
+    if transposes and is_adjoint:
+        raise ValueError(f"{op}: transpose_{argument} and adjoint_{argument} are both True")
+    x = as_matrices(op, argument, x)
+    return x.conj_physical().mT if is_adjoint else x.mT if transposes else x
+
+
+@op("linalg.matmul", "matmul", thin=True)
+def matmul(
+    a: TensorLike,
+    b: TensorLike,
+    transpose_a: bool = False,
+    transpose_b: bool = False,
+    adjoint_a: bool = False,
+    adjoint_b: bool = False,
+    a_is_sparse: bool = False,
+    b_is_sparse: bool = False,
+    output_type: DTypeLike | None = None,
+    grad_a: bool = False,
+    grad_b: bool = False,
+    name: str | None = None,
+) -> Tensor:
+    """The product of the matrices in the last two axes. The other axes broadcast.
+
+    The hints `a_is_sparse`, `b_is_sparse`, `grad_a` and `grad_b` change no value in TensorFlow.
+
+    Gradient: g·bᴴ and aᴴ·g.
+    """
+    a, b = as_operands("matmul", a, b, _DTYPES, ("a", "b"))
+    if output_type is not None:
+        as_dtype("matmul", "output_type", output_type, (a.dtype,))
+    return _turned("matmul", "a", a, transpose_a, adjoint_a) @ _turned(
+        "matmul", "b", b, transpose_b, adjoint_b
+    )
+
+
+@op("linalg.matvec", thin=True)
+def matvec(
+    a: TensorLike,
+    b: TensorLike,
+    transpose_a: bool = False,
+    adjoint_a: bool = False,
+    a_is_sparse: bool = False,
+    b_is_sparse: bool = False,
+    name: str | None = None,
+) -> Tensor:
+    """The matrices of a times the vectors in the last axis of b.
+
+    Gradient: as for `matmul`.
+    """
+    a, b = as_operands("matvec", a, b, _DTYPES, ("a", "b"))
+    check_has_axes("matvec", "b", b)
+    return (_turned("matvec", "a", a, transpose_a, adjoint_a) @ b[..., None])[..., 0]
+
+
+@op("linalg.einsum", "einsum", thin=True)
+def einsum(
+    equation: str, *inputs: TensorLike, optimize: str = "greedy", name: str | None = None
+) -> Tensor:
+    """The sum of products that `equation` spells. `optimize` changes no value.
+
+    Gradient: that of the sum.
+    """
+    return torch.einsum(equation, *as_tensors("einsum", "inputs", inputs, _DTYPES))
+
+
+@op("linalg.tensordot", "tensordot", thin=True)
+def tensordot(a: TensorLike, b: TensorLike, axes: IntegersLike, name: str | None = None) -> Tensor:
+    """The sum of products over the last `axes` axes of a and the first of b, or over two lists.
+
+    Gradient: that of the sum.
+    """
+    op = "tensordot"
+    a, b = as_operands(op, a, b, _DTYPES, ("a", "b"))
+    if is_scalar(axes):
+        count = operator.index(as_size(op, "axes", axes))  # type: ignore[arg-type]
+        axes = [list(range(-count, 0)), list(range(count))]
+    if len(as_list(axes)) != 2:
+        raise ValueError(f"{op}: axes is {brief(axes)}, but must be an integer or a pair")
+    a_dims, b_dims = (
+        as_dims(op, "axes", each, x.dim()) for each, x in zip(as_list(axes), (a, b), strict=True)
+    )
+    # PyTorch would broadcast a size of 1.
+    if [a.shape[dim] for dim in a_dims] != [b.shape[dim] for dim in b_dims]:
+        raise ValueError(
+            f"{op}: axes is {brief(axes)}, but a of shape {list(a.shape)} and b of shape "
+            f"{list(b.shape)} differ there"
+        )
+    return torch.tensordot(a, b, [list(a_dims), list(b_dims)])
+
+
+@op("linalg.matrix_transpose", thin=True)
+def matrix_transpose(a: TensorLike, name: str | None = None, conjugate: bool = False) -> Tensor:
+    """The last two axes swapped.
+
+    Gradient: g, transposed.
+    """
+    return _turned(
+        "matrix_transpose", "a", as_tensor("matrix_transpose", "a", a), not conjugate, conjugate
+    )

@@ -1,0 +1,254 @@
+"""Elementary functions and arithmetic."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+from ..._core.binding import Context, Derivatives, Saved, bind, only_tangent
+from ..._core.checks import check_same_shape
+from ..._core.convert import TensorLike, as_operands, as_parts, as_tensor, as_tensors
+from ..._core.dtypes import (
+    COMMON_INTEGERS,
+    FLOATS,
+    INEXACT,
+    NUMBERS,
+    SIGNED,
+    DTypes,
+    as_signed_bits,
+    for_true_division,
+    from_signed_bits,
+    widened,
+)
+from ..._core.registry import op
+from ..._core.releases import DEFAULT, Rules
+from ..._core.unsigned import WIDE_UNSIGNED
+from ..._kernels.batching import LeadingBatch
+from ..._kernels.pointwise import Pointwise
+
+
+class Unary(Protocol):
+    def __call__(self, x: TensorLike, name: str | None = None) -> Tensor: ...
+
+
+def _unary(
+    paths: str, kernel: Callable[[Tensor], Tensor], dtypes: DTypes, value: str, dx: str
+) -> Unary:
+    op_name = paths.split()[0].removeprefix("math.")
+
+    def function(x: TensorLike, name: str | None = None) -> Tensor:
+        return kernel(as_tensor(op_name, "x", x, dtypes))
+
+    function.__doc__ = f"{value}\n\nGradient: {dx}."
+    return op(*paths.split(), thin=True)(function)
+
+
+def _wrapping(kernel: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
+    return lambda x: from_signed_bits(kernel(as_signed_bits(x)), x.dtype)
+
+
+def _sign(x: Tensor) -> Tensor:
+    if x.is_complex():
+        return x.sgn()
+    # PyTorch's sign of NaN is 0.
+    return x.sign() + x.detach().clamp(0, 0) if x.is_floating_point() else x.sign()
+
+
+@bind("polygamma")
+class Polygamma(LeadingBatch[[Tensor, int, float]]):
+    """The derivative of `digamma` of an order from -1 on. PyTorch's first has only nine digits.
+
+    `at_zero` is the value of order 0 at 0.
+    """
+
+    signature = "(Tensor x, int order, float at_zero) -> Tensor"
+    fuses = True
+
+    @classmethod
+    def portable(cls, x: Tensor, order: int, at_zero: float) -> Tensor:
+        if order < 1:
+            return x.digamma().masked_fill(x == 0, at_zero) if order == 0 else x.lgamma()
+        factor = (-1) ** (order + 1) * math.factorial(order)
+        return (factor * torch.special.zeta(order + 1, widened(x))).to(x.dtype)
+
+    @classmethod
+    def save(cls, ctx: Context, out: Tensor, x: Tensor, order: int, at_zero: float) -> Saved:
+        ctx.order = order
+        return (x,)
+
+    @classmethod
+    def pullback(cls, ctx: Context, saved: Saved, g: Tensor) -> Derivatives:
+        return cls.pushforward(ctx, saved, [g]), None, None
+
+    @classmethod
+    def pushforward(cls, ctx: Context, saved: Saved, tangents: Derivatives) -> Tensor:
+        return only_tangent(tangents) * cls.call(saved[0], ctx.order + 1, -math.inf)
+
+
+negative = _unary("math.negative negative", torch.neg, INEXACT + SIGNED, "−x.", "−g")
+sign = _unary(
+    "math.sign sign",
+    _sign,
+    INEXACT + SIGNED,
+    "−1, 0 or 1; NaN at NaN. For complex x, x / |x|.",
+    "zeros, for real x",
+)
+square = _unary("math.square square", _wrapping(torch.square), NUMBERS, "x².", "2x·g")
+rint = _unary(
+    "math.rint",
+    lambda x: x.detach().round(),
+    FLOATS,
+    "The nearest whole number; a half goes to the even one.",
+    "none",
+)
+exp = _unary("math.exp exp", torch.exp, INEXACT, "e to the power x.", "g·out")
+expm1 = _unary("math.expm1", torch.expm1, INEXACT, "exp(x) − 1.", "g·exp(x)")
+log = _unary("math.log", torch.log, INEXACT, "The natural logarithm.", "g / x")
+log1p = _unary("math.log1p", torch.log1p, INEXACT, "log(1 + x).", "g / (1 + x)")
+sigmoid = _unary(
+    "math.sigmoid nn.sigmoid sigmoid",
+    torch.sigmoid,
+    INEXACT,
+    "1 / (1 + exp(−x)).",
+    "g·out·(1 − out)",
+)
+sin = _unary("math.sin sin", torch.sin, INEXACT, "The sine.", "g·cos(x)")
+cos = _unary("math.cos cos", torch.cos, INEXACT, "The cosine.", "−g·sin(x)")
+tan = _unary("math.tan tan", torch.tan, INEXACT, "The tangent.", "g / cos(x)²")
+asin = _unary("math.asin asin", torch.asin, INEXACT, "The inverse sine.", "g / sqrt(1 − x²)")
+acos = _unary("math.acos acos", torch.acos, INEXACT, "The inverse cosine.", "−g / sqrt(1 − x²)")
+atan = _unary("math.atan atan", torch.atan, INEXACT, "The inverse tangent.", "g / (1 + x²)")
+sinh = _unary("math.sinh sinh", torch.sinh, INEXACT, "The hyperbolic sine.", "g·cosh(x)")
+cosh = _unary("math.cosh cosh", torch.cosh, INEXACT, "The hyperbolic cosine.", "g·sinh(x)")
+tanh = _unary(
+    "math.tanh nn.tanh tanh", torch.tanh, INEXACT, "The hyperbolic tangent.", "g·(1 − out²)"
+)
+asinh = _unary("math.asinh asinh", torch.asinh, INEXACT, "The inverse of `sinh`.", "g / cosh(out)")
+acosh = _unary("math.acosh acosh", torch.acosh, INEXACT, "The inverse of `cosh`.", "g / sinh(out)")
+atanh = _unary("math.atanh atanh", torch.atanh, INEXACT, "The inverse of `tanh`.", "g / (1 − x²)")
+erf = _unary("math.erf", torch.erf, FLOATS, "The error function.", "2g·exp(−x²) / sqrt(π)")
+erfc = _unary("math.erfc", torch.erfc, FLOATS, "1 − erf(x).", "−2g·exp(−x²) / sqrt(π)")
+erfinv = _unary(
+    "math.erfinv", torch.erfinv, FLOATS, "The inverse of `erf`.", "g·exp(out²)·sqrt(π) / 2"
+)
+lgamma = _unary(
+    "math.lgamma",
+    lambda x: Polygamma.call(x, -1, 0.0),
+    FLOATS,
+    "The logarithm of |Γ(x)|.",
+    "g·digamma(x)",
+)
+
+
+@op("math.digamma", thin=True)
+def digamma(x: TensorLike, name: str | None = None, *, rules: Rules = DEFAULT) -> Tensor:
+    """The derivative of `lgamma`. It is −inf at 0, which `compat` changes.
+
+    Gradient: g times the trigamma function.
+    """
+    x = as_tensor("digamma", "x", x, FLOATS)
+    return Polygamma.call(x, 0, rules.digamma_at_zero)
+
+
+def _on_bits(kernel: Callable[[Tensor, Tensor], Tensor], x: Tensor, y: Tensor) -> Tensor:
+    if x.dtype not in WIDE_UNSIGNED:
+        return kernel(x, y)
+    return kernel(as_signed_bits(x), as_signed_bits(y)).view(x.dtype)
+
+
+@op("math.add", "add", thin=True)
+def add(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
+    """x + y.
+
+    Gradient: g for both.
+    """
+    return _on_bits(torch.add, *as_operands("add", x, y, NUMBERS))
+
+
+@op("math.subtract", "subtract", thin=True)
+def subtract(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
+    """x − y.
+
+    Gradient: g and −g.
+    """
+    return _on_bits(torch.sub, *as_operands("subtract", x, y, NUMBERS))
+
+
+@op("math.multiply", "multiply", thin=True)
+def multiply(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
+    """x·y.
+
+    Gradient: g·y and g·x.
+    """
+    return _on_bits(torch.mul, *as_operands("multiply", x, y, NUMBERS))
+
+
+@op("math.divide", "math.truediv", "divide", "truediv", thin=True)
+def divide(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
+    """x / y. Integers give float32 if they have 8 or 16 bits, and else float64.
+
+    Gradient: g / y and −g·x / y².
+    """
+    x, y = as_operands("divide", x, y, NUMBERS)
+    return for_true_division(x) / for_true_division(y)
+
+
+@op("math.floordiv", thin=True)
+def floordiv(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
+    """The floor of the rounded x / y, so 10 for 1 over 0.1. An integer y of 0 is a `ValueError`.
+
+    Gradient: none.
+    """
+    x, y = as_operands("floordiv", x, y, FLOATS + COMMON_INTEGERS)
+    if x.is_floating_point():
+        return (x / y).detach().floor()
+    if y.dtype == torch.uint8:
+        return x // y
+    # The processor traps on the lowest integer over -1.
+    return torch.where(y == -1, -x, x // torch.where(y == -1, 1, y))
+
+
+@op("math.atan2", "atan2", thin=True)
+def atan2(y: TensorLike, x: TensorLike, name: str | None = None) -> Tensor:
+    """The angle of the point (x, y).
+
+    Gradient: g·x / (x² + y²) for y, and −g·y / (x² + y²) for x; NaN at the origin.
+    """
+    return Atan2.call(*as_operands("atan2", y, x, FLOATS, ("y", "x")))
+
+
+@bind("atan2")
+class Atan2(Pointwise):
+    """PyTorch's own has a gradient of 0 at the origin. Here x is the ordinate."""
+
+    dtypes, operand_names = FLOATS, ("y", "x")
+
+    @staticmethod
+    def value(x: Tensor, y: Tensor) -> Tensor:
+        return torch.atan2(x, y)
+
+    @staticmethod
+    def dx(g: Tensor, x: Tensor, y: Tensor) -> Tensor:
+        return y * (g / (x * x + y * y))
+
+    @staticmethod
+    def dy(g: Tensor, x: Tensor, y: Tensor) -> Tensor:
+        return -x * (g / (x * x + y * y))
+
+
+@op("math.add_n", "add_n", thin=True)
+def add_n(inputs: Sequence[TensorLike], name: str | None = None) -> Tensor:
+    """The sum of tensors of one shape. Sparse gradients among them are made dense.
+
+    Gradient: g for each.
+    """
+    dense = [
+        t.to_dense() if isinstance(t, Tensor) else t for t in as_parts("add_n", "inputs", inputs)
+    ]
+    first, *others = as_tensors("add_n", "inputs", dense, NUMBERS)
+    for other in others:
+        check_same_shape("add_n", "one of inputs", other, "the first", first)
+        first = _on_bits(torch.add, first, other)
+    return first if others else first.clone()

@@ -1,0 +1,7 @@
+# Written by `make api` from the declarations. Do not edit.
+import builtins
+
+import torch
+from tfgrad_torch.v1.keras import (initializers, losses, optimizers)
+
+__all__ = ["initializers", "losses", "optimizers"]

@@ -1,0 +1,12 @@
+# Written by `make api` from the declarations. Do not edit.
+import builtins
+
+import torch
+from tfgrad_torch.ops.sparse import (SparseTensor)
+from typing import (Any)
+
+__all__ = ["SparseTensor", "segment_mean", "segment_sqrt_n", "segment_sum"]
+
+def segment_mean(data: Any = None, indices: Any = None, segment_ids: Any = None, name: Any = None, num_segments: Any = None, sparse_gradient: Any = None) -> Any: ...
+def segment_sqrt_n(data: Any = None, indices: Any = None, segment_ids: Any = None, name: Any = None, num_segments: Any = None, sparse_gradient: Any = None) -> Any: ...
+def segment_sum(data: Any = None, indices: Any = None, segment_ids: Any = None, name: Any = None, num_segments: Any = None, sparse_gradient: Any = None) -> Any: ...
