@@ -6,7 +6,7 @@ the same names to editors and type checkers; `make api` writes them.
 
 import sys as _sys
 
-from . import _compat, autodiff, functions, ops, optimizers, testing  # noqa: F401
+from . import _compat, autodiff, functions, importer, ops, optimizers, testing  # noqa: F401
 from ._core import config as _config  # noqa: F401
 from ._core.registry import public as _public
 

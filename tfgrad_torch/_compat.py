@@ -16,10 +16,15 @@ from ._core.releases import DEFAULT, RELEASES, Rules
 _PACKAGE = "tfgrad_torch"
 _OUR_OWN = {
     "Namespace",
+    "Port",
     "__version__",
     "compat",
     "default_gradient",
+    "from_tensorflow",
     "functions",
+    "random.from_state",
+    "random.state_of_seed",
+    "register_lowering",
     "show_config",
     "testing",
 }

@@ -1,0 +1,18 @@
+"""Ports train as their sources do."""
+
+import pytest
+import tensorflow as tf
+
+import tfgrad_torch as tg
+
+from .twins import assert_same, assert_trains_alike, call, tensors
+from .zoo import MODELS
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_twenty_steps_and_then_inference(name):
+    source, batch = MODELS[name]()
+    port = tg.from_tensorflow(source, batch)
+    assert_trains_alike(source, port, batch)
+    expected = tf.function(lambda: call(source, batch, training=False)[0])()
+    assert_same(port.eval()(tensors(batch)), expected, 1e-9)
