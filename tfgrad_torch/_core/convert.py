@@ -259,6 +259,9 @@ def _from_number(value: Any, dtype: torch.dtype | None) -> Tensor:
             raise ValueError(f"it is out of range for {dtype_name(dtype)}")
     if isinstance(value, (torch.SymInt, torch.SymFloat)):
         return torch.scalar_tensor(value, dtype=dtype, device="cpu")  # type: ignore[arg-type]
+    if torch.compiler.is_dynamo_compiling() and torch.compiler.is_exporting():
+        # torch.export cannot save a branch or a loop that holds a constant tensor.
+        return torch.full((), value, dtype=dtype, device="cpu")
     return torch.tensor(value, dtype=dtype, device="cpu")
 
 

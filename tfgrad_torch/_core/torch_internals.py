@@ -18,6 +18,7 @@ from torch._subclasses.functional_tensor import FunctionalTensorMode as Function
 from torch.autograd import forward_ad
 from torch.autograd.graph import Node
 from torch.utils import _pytree
+from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.checkpoint import CheckpointFunction
 
 _P = ParamSpec("_P")
@@ -160,6 +161,8 @@ def module_tables(module: torch.nn.Module) -> list[dict[str, Any]]:
 
 # Tells the compiler a fact about a size that it only learns as the program runs.
 assume = torch._check
+# Raises when the program runs, if a tensor is false.
+assert_in_graph = torch._assert_async
 
 # These log a traceback before they raise.
 _TRACING_LOGGERS = (
@@ -188,6 +191,72 @@ def never_compiled(function: Callable[_P, _R]) -> Callable[_P, _R]:
         return (disabled if "torch._dynamo" in sys.modules else function)(*args, **kwargs)
 
     return wrapper
+
+
+def known_value(tensor: Tensor) -> Tensor | None:
+    """The data of a traced tensor that was computed from constants alone."""
+    return getattr(tensor, "constant", None) if isinstance(tensor, FakeTensor) else tensor
+
+
+def while_loop(cond: Any, body: Any, values: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+    return torch._higher_order_ops.while_loop(cond, body, values)
+
+
+def _translator() -> Any:
+    return sys.modules["torch._dynamo.symbolic_convert"].InstructionTranslator.current_tx()
+
+
+@fixed_while_compiling
+def forbids_graph_breaks() -> bool:
+    """Whether Dynamo, which is tracing the caller, has to make one graph."""
+    return _translator().one_graph
+
+
+def _example(node: torch.fx.Node) -> Any:
+    return node.meta.get("example_value")
+
+
+@fixed_while_compiling
+def subgraph_takes_complex() -> bool:
+    """Whether the branch or body that Dynamo is tracing has a complex input."""
+    inputs = map(_example, _translator().output.graph.find_nodes(op="placeholder"))
+    return any(isinstance(value, Tensor) and value.is_complex() for value in inputs)
+
+
+@fixed_while_compiling
+def subgraph_draws_random_numbers() -> bool:
+    """Whether the branch or body that Dynamo is tracing has drawn any so far."""
+    output = _translator().output
+    with output.fake_mode, output.shape_env.ignore_fresh_unbacked_symbols(), _Draws() as draws:
+        # Only a run tells, since dropout and attention draw for some arguments alone.
+        for node in filter(_may_draw, output.graph.nodes):
+            args, kwargs = torch.fx.node.map_arg((node.args, node.kwargs), _example)
+            is_method = isinstance(node.target, str)
+            (getattr(Tensor, node.target) if is_method else node.target)(*args, **kwargs)
+    return draws.has_drawn
+
+
+def _may_draw(node: torch.fx.Node) -> bool:
+    if node.op not in ("call_function", "call_method"):
+        return False
+    if getattr(node.target, "__module__", None) == "torch.nn.functional":
+        return True
+    name = getattr(node.target, "__name__", str(node.target)).partition(".")[0]
+    packet: Any = getattr(torch.ops.aten, name, None)
+    overloads = [getattr(packet, overload) for overload in getattr(packet, "overloads", list)()]
+    return any(torch.Tag.nondeterministic_seeded in overload.tags for overload in overloads)
+
+
+class _Draws(TorchDispatchMode):
+    has_drawn = False
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if torch.Tag.nondeterministic_seeded in func.tags:
+            given = {a.name: a.default_value for a in func._schema.arguments}
+            given |= dict(zip(given, args, strict=False)) | (kwargs or {})
+            switches = [given.get(name, True) for name in ("dropout_p", "train", "training")]
+            self.has_drawn |= all(switch is None or switch for switch in switches)
+        return func(*args, **(kwargs or {}))
 
 
 class _PassingFakes(FakeTensorMode):

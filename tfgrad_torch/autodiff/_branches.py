@@ -4,10 +4,12 @@ import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from .._core.convert import as_integer
+import torch
+
+from .._core.convert import as_integer, as_tensor
 from .._core.registry import public
-from .._core.torch_internals import never_compiled, pytree
-from . import _arguments
+from .._core.torch_internals import assert_in_graph, never_compiled, pytree
+from . import _arguments, _one_graph
 from ._control_flow import (
     as_predicate,
     as_value,
@@ -16,6 +18,7 @@ from ._control_flow import (
     match,
     needs_connecting,
     trace_skipped,
+    warn_if_frozen,
 )
 from ._junction import Capture
 from ._scope import inside_control_flow
@@ -25,7 +28,6 @@ Branch = Callable[[], Any]
 
 
 @public("cond")
-@never_compiled
 def cond(
     pred: Any, true_fn: Callable[[], Any], false_fn: Callable[[], Any], name: str | None = None
 ) -> Any:
@@ -46,12 +48,10 @@ def cond(
     """
     branches = [("true_fn", true_fn), ("false_fn", false_fn)]
     check_callables("cond", branches)
-    predicate = as_predicate("cond", "pred", pred)
-    return _take("cond", branches, 0 if is_tracing() or predicate else 1)
+    return _first_true("cond", [as_predicate("cond", "pred", pred)], branches)
 
 
 @public("case")
-@never_compiled
 def case(
     pred_fn_pairs: Sequence[tuple[Any, Branch]],
     default: Branch | None = None,
@@ -67,18 +67,11 @@ def case(
     pairs = _pairs("case", "pred_fn_pairs", pred_fn_pairs)
     branches = _named("case", "pred_fn_pairs", [function for _, function in pairs], default)
     predicates = [as_predicate("case", "each predicate", predicate) for predicate, _ in pairs]
-    true = [0] if is_tracing() else [i for i, predicate in enumerate(predicates) if predicate]
-    if (exclusive and len(true) > 1) or (default is None and not true):
-        raise ValueError(
-            f"case: the true predicates of pred_fn_pairs are {true}, but "
-            + ("exclusive allows only one" if true else "there is no default")
-        )
-    result = _take("case", branches, true[0] if true else len(pairs))
+    result = _first_true("case", predicates, branches, exclusive)
     return result if strict else _unpacked(result)
 
 
 @public("switch_case")
-@never_compiled
 def switch_case(
     branch_index: Any,
     branch_fns: Sequence[Any] | Mapping[int, Branch],
@@ -98,6 +91,52 @@ def switch_case(
             raise ValueError(f"{op}: branch_fns has the keys {keys}, but they must count from 0")
         functions = [dict(pairs)[key] for key in keys]
     branches = _named(op, "branch_fns", functions, default)
+    if _one_graph.is_required():
+        index: Any = branch_index
+        if not isinstance(index, (int, torch.SymInt)):
+            index = as_tensor(op, "branch_index", index, (torch.int32, torch.int64))
+        return _first_true(op, [index == i for i in range(len(branches) - 1)], branches)
+    return _take_index(op, branches, branch_index)
+
+
+def _first_true(
+    op: str, predicates: list[Any], branches: list[tuple[str, Branch]], exclusive: bool = False
+) -> Any:
+    """A branch beyond the predicates is the default."""
+    if not _one_graph.is_required() or _is_settled(predicates):
+        return _take_first_true(op, predicates, branches, exclusive)
+    if exclusive or len(branches) == len(predicates):
+        count = torch.stack([_one_graph.as_flag(predicate) for predicate in predicates]).sum()
+        if exclusive:
+            assert_in_graph(count <= 1, f"{op}: exclusive allows only one true predicate")
+        if len(branches) == len(predicates):
+            assert_in_graph(count > 0, f"{op}: no predicate is true, and there is no default")
+    return _one_graph.first_true(op, predicates, [function for _, function in branches])
+
+
+def _is_settled(predicates: list[Any]) -> bool:
+    """Whether `torch.export` can keep one branch alone, as it does for an `if`."""
+    is_python = all([isinstance(predicate, bool) for predicate in predicates])  # noqa: C419
+    return is_python and not torch.compiler.is_dynamo_compiling()
+
+
+@never_compiled
+def _take_first_true(
+    op: str, predicates: list[Any], branches: list[tuple[str, Branch]], exclusive: bool
+) -> Any:
+    warn_if_frozen(op, *predicates)
+    true = [0] if is_tracing() else [i for i, predicate in enumerate(predicates) if predicate]
+    if (exclusive and len(true) > 1) or (len(branches) == len(predicates) and not true):
+        raise ValueError(
+            f"{op}: the true predicates of pred_fn_pairs are {true}, but "
+            + ("exclusive allows only one" if true else "there is no default")
+        )
+    return _take(op, branches, true[0] if true else len(predicates))
+
+
+@never_compiled
+def _take_index(op: str, branches: list[tuple[str, Branch]], branch_index: Any) -> Any:
+    warn_if_frozen(op, branch_index)
     index = 0 if is_tracing() else as_integer(op, "branch_index", branch_index)
     return _take(op, branches, index if 0 <= index < len(branches) else len(branches) - 1)
 

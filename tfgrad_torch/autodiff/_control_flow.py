@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._core.torch_internals import TreeSpec, func_transform_is_active, pytree
+from .._core.torch_internals import TreeSpec, func_transform_is_active, is_jit_tracing, pytree
 from . import _arguments, _structure
 from ._junction import Capture, join
 from ._trace import is_tracing, trace
@@ -56,7 +56,7 @@ def floats_in(values: Sequence[Any]) -> list[Tensor]:
 
 def needs_connecting(values: Sequence[Any]) -> bool:
     # torch.func gives zeros for whatever is unconnected anyway.
-    is_plain = not (torch.compiler.is_compiling() or func_transform_is_active())
+    is_plain = not (torch.compiler.is_compiling() or func_transform_is_active() or is_jit_tracing())
     return is_plain and torch.is_grad_enabled() and bool(floats_in(values))
 
 
@@ -100,6 +100,16 @@ def _warn_once(op: str, name: str, function: Any, error: Exception) -> None:
     )
 
 
+def warn_if_frozen(op: str, *deciders: Any) -> None:
+    if is_jit_tracing() and any(map(_arguments.is_tensor, deciders)):
+        warnings.warn(
+            f"{op}: torch.jit.trace froze the path that this input takes, and the trace will take "
+            "it for every input. Use torch.export, which keeps the choice.",
+            torch.jit.TracerWarning,  # type: ignore[attr-defined]
+            stacklevel=_arguments.caller_level(),
+        )
+
+
 def check_callables(op: str, functions: Sequence[tuple[str, object]]) -> None:
     for name, function in functions:
         if not callable(function):
@@ -109,8 +119,8 @@ def check_callables(op: str, functions: Sequence[tuple[str, object]]) -> None:
             )
 
 
-def as_predicate(op: str, name: str, value: Any) -> Tensor | bool:
-    if isinstance(value, bool):
+def as_predicate(op: str, name: str, value: Any) -> Any:
+    if isinstance(value, (bool, torch.SymBool)):
         return value
     predicate = _arguments.as_tensor(op, name, value)
     if _arguments.is_differentiable(predicate):

@@ -11,8 +11,8 @@ from torch import Tensor
 from .._core.checks import check_has_axes, check_same_shape
 from .._core.convert import as_dtype, as_tensor
 from .._core.registry import public
-from .._core.torch_internals import TreeSpec, never_compiled, pytree
-from . import _arguments, _structure
+from .._core.torch_internals import TreeSpec, known_value, never_compiled, pytree
+from . import _arguments, _one_graph, _structure
 from ._control_flow import (
     as_predicate,
     as_value,
@@ -23,6 +23,7 @@ from ._control_flow import (
     match,
     needs_connecting,
     trace_skipped,
+    warn_if_frozen,
 )
 from ._junction import Capture, join
 from ._scope import inside_control_flow, scope
@@ -30,7 +31,6 @@ from ._trace import is_tracing
 
 
 @public("while_loop")
-@never_compiled
 def while_loop(
     cond: Callable[..., Any],
     body: Callable[..., Any],
@@ -71,7 +71,54 @@ def while_loop(
             "while_loop: loop_vars must be a list or tuple of one or more loop variables, got "
             f"{_arguments.describe(loop_vars)}. Write a single one as [x]."
         )
-    limit = _as_limit(maximum_iterations)
+    run = _in_one_graph if _one_graph.is_required() else _turn_by_turn
+    return run(cond, body, loop_vars, maximum_iterations, back_prop)
+
+
+def _in_one_graph(
+    cond: Callable[..., Any], body: Callable[..., Any], loop_vars: Any, limit: Any, back_prop: bool
+) -> Any:
+    leaves, layout = pytree.tree_flatten(loop_vars)
+    values = [_copy(as_value("while_loop", leaf)) for leaf in leaves]
+    if not isinstance(limit, (Tensor, torch.SymInt)):
+        limit = _checked_limit(limit)
+
+    def goes_on(values: list[Any]) -> Any:
+        return as_predicate("while_loop", "cond's result", cond(*layout.unflatten(values)))
+
+    def turn(values: list[Any]) -> list[Any]:
+        return _next_values(body(*layout.unflatten(values)), values, layout)
+
+    # torch.export unrolls the turns that constants decide, so those have no restrictions.
+    turns, verdict = 0, None
+    while not torch.compiler.is_dynamo_compiling():
+        verdict = True if limit is None else _verdict(turns < limit)
+        verdict = verdict and _verdict(goes_on(values))
+        if not verdict:
+            break
+        values, turns = turn(values), turns + 1
+    # A loop of no turns stays, for its zeros.
+    if verdict is None or (turns == 0 and all(map(_arguments.is_tensor, values))):
+        values = _one_graph.repeat(goes_on, turn, values, None if limit is None else limit - turns)
+    return layout.unflatten(values if back_prop else _detached(values))
+
+
+def _verdict(predicate: Any) -> bool | None:
+    """None if it depends on the program's inputs."""
+    known = known_value(predicate) if isinstance(predicate, Tensor) else predicate
+    return None if known is None or isinstance(known, torch.SymBool) else bool(predicate)
+
+
+def _detached(values: list[Any]) -> list[Any]:
+    return [value.detach() if hasattr(value, "detach") else value for value in values]
+
+
+@never_compiled
+def _turn_by_turn(
+    cond: Callable[..., Any], body: Callable[..., Any], loop_vars: Any, limit: Any, back_prop: bool
+) -> Any:
+    # A traced limit has no value, and no turn runs anyway.
+    given_limit, limit = limit, None if is_tracing() else _checked_limit(limit)
     leaves, layout = pytree.tree_flatten(loop_vars)
     values = [_copy(as_value("while_loop", leaf)) for leaf in leaves]
     # In a graph the results depend on the initial values and on all that the body uses, even if
@@ -81,6 +128,8 @@ def while_loop(
     turns = 0
     while limit is None or turns < limit:
         predicate = as_predicate("while_loop", "cond's result", cond(*layout.unflatten(values)))
+        if turns == 0:
+            warn_if_frozen("while_loop", predicate, given_limit)
         if is_tracing() or not predicate:
             break
         differentiations = scope.differentiations
@@ -93,7 +142,7 @@ def while_loop(
         turns += 1
 
     if not back_prop:
-        return layout.unflatten([v.detach() if hasattr(v, "detach") else v for v in values])
+        return layout.unflatten(_detached(values))
     if not needs_connecting(values):
         return layout.unflatten(values)
     sources: list[Capture] = []
@@ -142,9 +191,8 @@ def _copy(value: Any) -> Any:
     return value.clone() if _arguments.is_tensor(value) else value
 
 
-def _as_limit(maximum_iterations: Any) -> int | None:
-    # A traced limit has no value, and no turn runs anyway.
-    if maximum_iterations is None or is_tracing():
+def _checked_limit(maximum_iterations: Any) -> int | None:
+    if maximum_iterations is None:
         return None
     try:
         return operator.index(maximum_iterations)
