@@ -16,6 +16,8 @@ from tfgrad_torch.autodiff._loops import (map_fn, scan, while_loop)
 from tfgrad_torch.autodiff._tape import (GradientTape)
 from tfgrad_torch.autodiff._tensor_array import (TensorArray)
 from tfgrad_torch.autodiff._unconnected import (UnconnectedGradients)
+from tfgrad_torch.importer import (register_lowering)
+from tfgrad_torch.importer.port import (Port)
 from tfgrad_torch.math import (cumprod, reduce_euclidean_norm, xlog1py, xlogy)
 from tfgrad_torch.nn import (softmax_cross_entropy_with_logits)
 from tfgrad_torch.ops.array.blocks import (batch_to_space, space_to_batch_nd,
@@ -54,38 +56,40 @@ from tfgrad_torch.ops.segment import (segment_max, segment_mean, segment_min, se
     segment_sum, unsorted_segment_max, unsorted_segment_mean, unsorted_segment_min,
     unsorted_segment_prod, unsorted_segment_sqrt_n, unsorted_segment_sum)
 from tfgrad_torch.ops.sparse import (SparseTensor)
+from tfgrad_torch.port import (Port)
 from torch import (Tensor, bfloat16, bool, complex128, complex64, double, float16, float32, float64,
     half, int16, int32, int64, int8, uint16, uint32, uint64, uint8)
 from typing import (Any)
 
-__all__ = ["GradientTape", "Namespace", "SparseTensor", "Tensor", "TensorArray",
+__all__ = ["GradientTape", "Namespace", "Port", "SparseTensor", "Tensor", "TensorArray",
     "UnconnectedGradients", "abs", "acos", "acosh", "add", "add_n", "argmax", "argmin", "argsort",
     "asin", "asinh", "atan", "atan2", "atanh", "batch_to_space", "bfloat16", "bool", "boolean_mask",
     "broadcast_to", "case", "cast", "ceil", "clip_by_global_norm", "clip_by_norm", "clip_by_value",
     "compat", "complex128", "complex64", "concat", "cond", "constant", "convert_to_tensor", "cos",
     "cosh", "cumprod", "cumsum", "custom_gradient", "default_gradient", "div_no_nan", "divide",
     "divide_no_nan", "double", "dynamic_partition", "dynamic_stitch", "einsum", "equal", "exp",
-    "expand_dims", "eye", "fill", "float16", "float32", "float64", "floor", "floormod", "functions",
-    "gather", "gather_nd", "gradients", "greater", "greater_equal", "half", "hessians", "identity",
-    "image", "int16", "int32", "int64", "int8", "keras", "l2_normalize", "less", "less_equal",
-    "linalg", "linspace", "logical_and", "logical_not", "logical_or", "map_fn", "math", "matmul",
-    "maximum", "meshgrid", "minimum", "mod", "mul_no_nan", "multiply", "multiply_no_nan",
-    "negative", "newaxis", "nextafter", "nn", "norm", "not_equal", "nth_element", "one_hot", "ones",
-    "ones_like", "pad", "parallel_dynamic_stitch", "pow", "random", "range", "rank", "reciprocal",
-    "reciprocal_no_nan", "reduce_all", "reduce_any", "reduce_euclidean_norm", "reduce_logsumexp",
-    "reduce_max", "reduce_mean", "reduce_min", "reduce_prod", "reduce_std", "reduce_sum",
-    "reduce_variance", "repeat", "reshape", "reverse", "reverse_sequence", "roll", "round", "rsqrt",
-    "scan", "scatter_nd", "searchsorted", "segment_max", "segment_mean", "segment_min",
-    "segment_prod", "segment_sum", "sequence_mask", "shape", "show_config", "sigmoid", "sign",
-    "sin", "sinh", "size", "slice", "softmax_cross_entropy_with_logits", "sort", "space_to_batch",
-    "space_to_batch_nd", "sparse", "split", "sqrt", "square", "squared_difference", "squeeze",
-    "stack", "stop_gradient", "strided_slice", "subtract", "switch_case", "tan", "tanh",
-    "tensor_scatter_nd_add", "tensor_scatter_nd_max", "tensor_scatter_nd_min",
-    "tensor_scatter_nd_sub", "tensor_scatter_nd_update", "tensordot", "testing", "tile", "top_k",
-    "transpose", "truediv", "uint16", "uint32", "uint64", "uint8", "unique", "unique_with_counts",
-    "unsorted_segment_max", "unsorted_segment_mean", "unsorted_segment_min",
-    "unsorted_segment_prod", "unsorted_segment_sqrt_n", "unsorted_segment_sum", "unstack", "v1",
-    "where", "while_loop", "xdivy", "xlog1py", "xlogy", "zeros", "zeros_like"]
+    "expand_dims", "eye", "fill", "float16", "float32", "float64", "floor", "floormod",
+    "from_tensorflow", "functions", "gather", "gather_nd", "gradients", "greater", "greater_equal",
+    "half", "hessians", "identity", "image", "int16", "int32", "int64", "int8", "keras",
+    "l2_normalize", "less", "less_equal", "linalg", "linspace", "logical_and", "logical_not",
+    "logical_or", "map_fn", "math", "matmul", "maximum", "meshgrid", "minimum", "mod", "mul_no_nan",
+    "multiply", "multiply_no_nan", "negative", "newaxis", "nextafter", "nn", "norm", "not_equal",
+    "nth_element", "one_hot", "ones", "ones_like", "pad", "parallel_dynamic_stitch", "pow",
+    "random", "range", "rank", "reciprocal", "reciprocal_no_nan", "reduce_all", "reduce_any",
+    "reduce_euclidean_norm", "reduce_logsumexp", "reduce_max", "reduce_mean", "reduce_min",
+    "reduce_prod", "reduce_std", "reduce_sum", "reduce_variance", "register_lowering", "repeat",
+    "reshape", "reverse", "reverse_sequence", "roll", "round", "rsqrt", "scan", "scatter_nd",
+    "searchsorted", "segment_max", "segment_mean", "segment_min", "segment_prod", "segment_sum",
+    "sequence_mask", "shape", "show_config", "sigmoid", "sign", "sin", "sinh", "size", "slice",
+    "softmax_cross_entropy_with_logits", "sort", "space_to_batch", "space_to_batch_nd", "sparse",
+    "split", "sqrt", "square", "squared_difference", "squeeze", "stack", "stop_gradient",
+    "strided_slice", "subtract", "switch_case", "tan", "tanh", "tensor_scatter_nd_add",
+    "tensor_scatter_nd_max", "tensor_scatter_nd_min", "tensor_scatter_nd_sub",
+    "tensor_scatter_nd_update", "tensordot", "testing", "tile", "top_k", "transpose", "truediv",
+    "uint16", "uint32", "uint64", "uint8", "unique", "unique_with_counts", "unsorted_segment_max",
+    "unsorted_segment_mean", "unsorted_segment_min", "unsorted_segment_prod",
+    "unsorted_segment_sqrt_n", "unsorted_segment_sum", "unstack", "v1", "where", "while_loop",
+    "xdivy", "xlog1py", "xlogy", "zeros", "zeros_like"]
 
 __version__: str
 def clip_by_global_norm(t_list: Iterable[TensorLike | None], clip_norm: TensorLike, use_norm: TensorLike | None=None, name: str | None=None) -> tuple[list[Tensor | None], Tensor]:
@@ -114,6 +118,18 @@ def dynamic_stitch(indices: Parts, data: Parts, name: str | None=None, *, size: 
 
     Gradient: the winning row gets g, and an overwritten row exactly 0. Under `compat("2.21")`
     an overwritten row gets g too.
+    """
+def from_tensorflow(source: Any, *inputs: Any) -> Port:
+    """A PyTorch module with the source's weights, values, gradients and random numbers.
+
+    On the package it follows the installed TensorFlow, and under `compat` that release.
+
+    Args:
+        source: A Keras model or layer, a `tf.Module`, a function that `tf.function` can trace, or
+            the path of a SavedModel, a .keras file or an .h5 file.
+        inputs: For each argument, an example or a `tf.TensorSpec`, or a nest of them. A spec's
+            `None` sizes stay dynamic, and so does the batch of a Keras model. They may be left
+            out where the source declares them.
     """
 def gather(params: TensorLike, indices: TensorLike, validate_indices: builtins.bool | None=None, axis: SizeLike | None=None, batch_dims: SizeLike | None=0, name: str | None=None, *, bad_indices_policy: str='') -> Tensor:
     """The slices of `params` at `indices` along `axis`, which defaults to `batch_dims`.

@@ -18,6 +18,7 @@ compat: _Compat
 class Namespace(ModuleType):
     __version__: str
     GradientTape = _tg.GradientTape
+    Port = _tg.Port
     SparseTensor = _tg.SparseTensor
     Tensor = _tg.Tensor
     TensorArray = _tg.TensorArray
@@ -76,6 +77,7 @@ class Namespace(ModuleType):
     float64 = _tg.float64
     floor = staticmethod(_tg.floor)
     floormod = staticmethod(_tg.floormod)
+    from_tensorflow = staticmethod(_tg.from_tensorflow)
     functions = _tg.functions
     gather = staticmethod(_tg.gather)
     gather_nd = staticmethod(_tg.gather_nd)
@@ -138,6 +140,7 @@ class Namespace(ModuleType):
     reduce_std = staticmethod(_tg.reduce_std)
     reduce_sum = staticmethod(_tg.reduce_sum)
     reduce_variance = staticmethod(_tg.reduce_variance)
+    register_lowering = staticmethod(_tg.register_lowering)
     repeat = staticmethod(_tg.repeat)
     reshape = staticmethod(_tg.reshape)
     reverse = staticmethod(_tg.reverse)

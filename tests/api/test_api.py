@@ -59,6 +59,8 @@ def test_signatures():
     members["functions"] = ", ".join(tg.functions.__all__)
     methods = inspect.getmembers(tg.GradientTape, inspect.isfunction)
     members |= {f"GradientTape.{name}": f for name, f in methods if not name.startswith("_")}
+    methods = [(name, f) for name, f in vars(tg.Port).items() if inspect.isfunction(f)]
+    members |= {f"Port.{name}": f for name, f in methods if not name.startswith("_")}
     members["UnconnectedGradients"] = ", ".join(tg.UnconnectedGradients.__members__)
     check_pinned("signatures.txt", [bare(*member) for member in sorted(members.items())])
 
@@ -70,7 +72,7 @@ def test_schemas():
 
 def test_nothing_is_public_by_accident():
     names = {name for name in vars(tg) if not name.startswith("_")}
-    assert names - set(tg.__all__) == {"autodiff", "ops", "optimizers"}
+    assert names - set(tg.__all__) == {"autodiff", "importer", "ops", "optimizers"}
 
 
 def test_no_name_is_declared_twice():
@@ -115,6 +117,7 @@ def test_one_module_holds_pytorchs_private_names():
         ("ops", {"_core", "_kernels"}),
         ("autodiff", {"_core"}),
         ("optimizers", {"_core", "_kernels", "ops"}),
+        ("importer", {"_core", "_kernels", "ops", "testing"}),
     ],
 )
 def test_a_folder_imports_only_those_below_it(folder, allowed):

@@ -25,7 +25,7 @@ _RESERVED = [*vars(helpers), "self", "nn", "device", "return_losses", "Model", "
 _RESERVED += ["namedtuple", "tfgrad_torch", "primal", "gamma", "beta", "i"]
 _MOST_LISTED = 5
 
-_FILE = '''"""A TensorFlow model, ported by tfgrad_torch. `load()` gives it with its weights.{note}"""
+_FILE = '''"""A model ported from TensorFlow. `load()` gives it with its weights.{note}"""
 
 {imports}from pathlib import Path
 from typing import Any
@@ -62,7 +62,7 @@ class Program(NamedTuple):
 
 
 def assemble(traced: Traced, release: str) -> Program:
-    reader = Reader({id(x.variable.handle): x for x in traced.variables})
+    reader = Reader(traced.variables)
     blocks = {mode: reader.read(function) for mode, function in traced.functions.items()}
     for block in blocks.values():
         simplify(block)
@@ -83,14 +83,16 @@ def assemble(traced: Traced, release: str) -> Program:
             f"{name} = namedtuple({name!r}, {literal(kind._fields)})\n"  # type: ignore[attr-defined]
             for kind, name in types.items()
         ),
-        declarations="\n".join(f"        {x}" for x in ["super().__init__()", *state.declarations()]),
+        declarations="\n".join(
+            f"        {x}" for x in ["super().__init__()", *state.declarations()]
+        ),
         methods=text,
     )
     return Program("\n\n".join([source, *used]), state, blocks)
 
 
 def _tables(blocks: Mapping[Any, Block]) -> set[Value]:
-    """The trainable matrices that only lookups read, and none in a loop, where gradients are dense."""
+    """The trainable matrices that only lookups read. A loop makes a gradient dense."""
     looked_up, others = set(), {y for block in blocks.values() for y in block.results}
     for node in every_node(node for block in blocks.values() for node in block.nodes):
         count = int(is_lookup(node.op, node.inputs, node.attrs))

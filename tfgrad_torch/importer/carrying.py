@@ -80,7 +80,9 @@ def _tensor(variable: Any) -> torch.Tensor:
 
 def _twin(theirs: Any, namespace: Any, what: str) -> Any:
     kind = type(theirs)
-    if not (kind.__module__.startswith(("keras.", "tf_keras.")) and hasattr(namespace, kind.__name__)):
+    if not (
+        kind.__module__.startswith(("keras.", "tf_keras.")) and hasattr(namespace, kind.__name__)
+    ):
         raise NotImplementedError(
             f"optimizer_from: the {what} is a {kind.__name__}, which has no twin here. Those that "
             f"have are Keras's own {', '.join(n for n in namespace.__all__ if n[0].isupper())}."
@@ -91,9 +93,13 @@ def _twin(theirs: Any, namespace: Any, what: str) -> Any:
 def _rate(optimizer: Any, is_legacy: bool) -> Any:
     rate = optimizer._hyper["learning_rate"] if is_legacy else optimizer._learning_rate
     if not callable(rate):
-        return _tensor(rate) if getattr(rate, "dtype", None) == "float64" else float(np.asarray(rate))
+        return (
+            _tensor(rate) if getattr(rate, "dtype", None) == "float64" else float(np.asarray(rate))
+        )
     kind = _twin(rate, tg.keras.optimizers.schedules, "schedule")
-    return kind(**{f.name: getattr(rate, f.name) for f in dataclasses.fields(kind) if f.name != "name"})
+    return kind(
+        **{f.name: getattr(rate, f.name) for f in dataclasses.fields(kind) if f.name != "name"}
+    )
 
 
 def optimizer_from(port: Port, optimizer: Any, source: Any) -> torch.optim.Optimizer:
@@ -126,7 +132,9 @@ def optimizer_from(port: Port, optimizer: Any, source: Any) -> torch.optim.Optim
                 slot.copy_(_tensor(value))
     if not is_legacy and (built_for or not is_third):
         spared = zip(pairs, variables, strict=True)
-        ours.exclude_from_weight_decay(w for (w, _), v in spared if not optimizer._use_weight_decay(v))
+        ours.exclude_from_weight_decay(
+            w for (w, _), v in spared if not optimizer._use_weight_decay(v)
+        )
     return ours
 
 
@@ -135,7 +143,9 @@ def _slot(optimizer: Any, variable: Any, name: str) -> Any:
     if hasattr(optimizer, "_hyper"):
         slots = optimizer._slots.get(variable._unique_id, {})
         return next((slots[key] for key in _LEGACY_SLOTS[name] if key in slots), None)
-    indices = getattr(optimizer, "_trainable_variables_indices", None) or getattr(optimizer, "_index_dict", {})
+    indices = getattr(optimizer, "_trainable_variables_indices", None) or getattr(
+        optimizer, "_index_dict", {}
+    )
     index = indices.get(optimizer._var_key(variable)) if indices else None
     if index is None:
         return None

@@ -1,21 +1,29 @@
 """Philox by its state, which a port's stateful random ops and generators draw from."""
 
+import torch
 from torch import Tensor
 
 from .._core.checks import check_shape
-from .._core.convert import DTypeLike, IntegersLike, TensorLike, as_choice, as_dtype, as_sizes, as_tensor
+from .._core.convert import (
+    DTypeLike,
+    IntegersLike,
+    TensorLike,
+    as_choice,
+    as_dtype,
+    as_sizes,
+    as_tensor,
+)
 from .._core.dtypes import FLOATS, INDICES
 from .._core.registry import public
 from .._kernels import philox
 from ..ops.random import within
-import torch
 
 _WORDS = (*INDICES, torch.uint32, torch.uint64)
 
 
 @public("random.state_of_seed")
 def state_of_seed(seed: TensorLike) -> Tensor:
-    """The state that the stateless ops make of a seed: the key and the counter's halves, in int64."""
+    """What the stateless ops make of a seed: the key and the counter's halves, in int64."""
     seed = as_tensor("state_of_seed", "seed", seed, _WORDS)
     check_shape("state_of_seed", "seed", seed, [2])
     return philox.state_of_seed(seed.long())

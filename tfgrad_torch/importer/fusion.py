@@ -100,7 +100,10 @@ def _hoisted_rows(loop: Node) -> list[Node]:
 # Steps that do nothing.
 
 
-@rule("Mul(x, 1)", "AddV2(x := StatelessUniform(_, _) | RandomUniform(_, dtype=_, seed=_, seed2=_), 0)")
+@rule(
+    "Mul(x, 1)",
+    "AddV2(x := StatelessUniform(_, _) | RandomUniform(_, dtype=_, seed=_, seed2=_), 0)",
+)
 def _unchanged(node: Node, x: Value) -> Value:
     return x
 
@@ -161,7 +164,7 @@ def _biased_convolution(
         return None
     margins = [span // 2 * is_even for span in spans[:2]]
     is_depthwise = convolution.node is not None and convolution.node.op != "Conv2D"
-    op = "BiasedDepthwiseConv2D" if is_depthwise else "BiasedConv2D"
+    op = "BiasedDepthwise" if is_depthwise else "BiasedConv2D"
     return fused(op, node, [x, w, b], strides=steps[1:3], margins=margins)
 
 
@@ -213,5 +216,3 @@ def _dropout(node: Node, x: Value, noise: Value, **found: Value) -> Node | None:
     if not (0 < rate < 1 and np.array(1 / (1 - rate), x.dtype) == found["scale"].constant):
         return None
     return fused("Dropout", node, [x, found["seed"]], rate=rate) if is_whole else None
-
-

@@ -23,7 +23,11 @@ def expect(name: str, x: Any, shape: list[int | None], dtype: torch.dtype | None
             f"{name} has shape {list(x.shape)}, but the model was ported for {shape}. "
             "Port it with a tf.TensorSpec that has None for each size that varies."
         )
-    if dtype is not None and x.is_floating_point() and not (dtype.is_floating_point or dtype.is_complex):
+    if (
+        dtype is not None
+        and x.is_floating_point()
+        and not (dtype.is_floating_point or dtype.is_complex)
+    ):
         raise TypeError(f"{name} has dtype {x.dtype}, but the model was ported for {dtype}")
     return x if dtype is None or x.is_floating_point() else x.to(dtype)
 
@@ -49,7 +53,9 @@ def assign(variable: Tensor, value: Tensor) -> None:
 # Layers.
 
 
-def conv2d(x: Tensor, kernel: Tensor, bias: Tensor, strides: list[int], margins: list[int]) -> Tensor:
+def conv2d(
+    x: Tensor, kernel: Tensor, bias: Tensor, strides: list[int], margins: list[int]
+) -> Tensor:
     """NHWC images and an HWIO kernel, as views that PyTorch takes for channels-last."""
     filters = kernel.permute(3, 0, 1, 2).flatten().view(-1, *kernel.shape[:3]).permute(0, 3, 1, 2)
     groups = int(x.shape[3] // kernel.shape[2])
@@ -92,7 +98,9 @@ def fixed_batch_norm(
 ) -> Tensor:
     # Copies, since a training step may move the statistics before this is differentiated.
     rows = x.flatten(0, -2) if axis == -1 else x.movedim(axis, 1)
-    out = torch.batch_norm(rows, scale, offset, mean.clone(), variance.clone(), False, 0, epsilon, True)
+    out = torch.batch_norm(
+        rows, scale, offset, mean.clone(), variance.clone(), False, 0, epsilon, True
+    )
     return out.view(x.shape) if axis == -1 else out.movedim(1, axis)
 
 

@@ -44,7 +44,7 @@ def _normalization(
 ) -> Node | None:
     if x.rank is None or x.rank < 2 or number(epsilon) is None or mean.shape != variance.shape:
         return None
-    given = {name: found[name] for name in ("scale", "offset") if name in found}
+    given: dict[str, Value] = {name: found[name] for name in ("scale", "offset") if name in found}
     moments = [
         both["axes"].constant
         for one in matches(_MEAN, mean, {"x": x})
@@ -75,6 +75,7 @@ def _is_fixed(value: Value) -> bool:
     return value.constant is not None or (value.variable is not None and not value.is_trainable)
 
 
+_SHARES = ("kept", "added")
 _UPDATE = (
     "AssignVariableOp(moving, AddV2(Mul(ReadVariableOp(moving, dtype=_), kept), Mul({}, added)), "
     "validate_shape=_)"
@@ -110,11 +111,8 @@ def _take_over(norm: Node, updates: dict[str, tuple[Node, dict[str, Any]]]) -> N
     if len(founds) < 2 or len(shares) > 1 or None in shares.pop() or any(a is None for a in axes):
         return
     if all(set(a.reshape(-1) % rank) == norm.attrs["reduced"] for a in axes):
-        norm.inputs += [founds[0]["moving"], founds[1]["moving"], *map(founds[0].get, _SHARES)]
+        norm.inputs += [founds[0]["moving"], founds[1]["moving"], *(founds[0][k] for k in _SHARES)]
         norm.attrs["names"] += ["mean", "variance", *_SHARES]
         norm.has_effect = True
         for assignment, _ in updates.values():
             assignment.has_effect = False
-
-
-_SHARES = ("kept", "added")

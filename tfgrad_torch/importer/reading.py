@@ -4,7 +4,7 @@ import functools
 import inspect
 import math
 from collections import ChainMap
-from collections.abc import Mapping, MutableMapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -24,9 +24,8 @@ _MOST_FOLDED = 1024
 
 
 class Reader:
-    def __init__(self, variables: Mapping[int, Value]) -> None:
-        """`variables` is keyed by the id of each handle."""
-        self._variables = variables
+    def __init__(self, variables: Sequence[Value]) -> None:
+        self._variables = {id(x.variable.handle): x for x in variables}
         # An id is only good while its tensor lives.
         self._graphs: list[Any] = []
 
@@ -188,7 +187,9 @@ def _graph_of(op: Any, name: str) -> Any:
 def _is_built_in(rule: Any) -> bool:
     """Whether the gradient is TensorFlow's own, or was loaded and so has no known author."""
     cells = inspect.getclosurevars(rule).nonlocals
-    cells = inspect.getclosurevars(cells["tape_grad_fn"]).nonlocals if "tape_grad_fn" in cells else {}
+    cells = (
+        inspect.getclosurevars(cells["tape_grad_fn"]).nonlocals if "tape_grad_fn" in cells else {}
+    )
     return getattr(cells.get("grad_fn", rule), "__module__", "").startswith("tensorflow.")
 
 
@@ -250,7 +251,7 @@ def evaluated(node: Node, arrays: Sequence[Array]) -> list[Array] | None:
 def run(node: Node, tensors: Sequence[Any]) -> list[Any]:
     """Calls the node's op in TensorFlow."""
     definition, names = _signature(node.op)
-    given: MutableMapping[str, Any] = {k: v for k, v in node.attrs.items() if k in names}
+    given: dict[str, Any] = {k: v for k, v in node.attrs.items() if k in names}
     remaining = iter(tensors)
     for name, argument in zip(names, definition.input_arg, strict=False):
         count = node.attrs.get(argument.number_attr, node.attrs.get(argument.type_list_attr))

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from .._core.convert import from_host
-from .graph import Array, Node, Value
+from .graph import Array, Node, Value, constant
 from .port import Port
 from .text import Names, layer_of
 
@@ -36,7 +36,7 @@ class State:
         # The random ops that had no seed, and so drew one.
         self.unseeded: list[Node] = []
         reserved = [*dir(Port), *vars(Port()), "run", "run_training", "run_inference"]
-        self._names = collections.defaultdict(lambda: Names(reserved))
+        self._names: dict[str, Names] = collections.defaultdict(lambda: Names(reserved))
         self._constants, self._streams = map(self._names[""].fresh, ("constants", "streams"))
         layers = [tuple(x.name.split("/")[:-1]) for x in variables]
         shortened = _shortest_ends(set(layers))
@@ -55,6 +55,10 @@ class State:
 
     def attribute(self, value: Value) -> str:
         array = value.constant
+        if array is not None and array.dtype in (np.uint16, np.uint32, np.uint64):
+            # PyTorch can neither pickle nor broadcast these.
+            signed = constant(array.view(value.dtype[1:]), value.name)
+            return f"{self.attribute(signed)}.view(torch.{value.dtype})"
         key = value if array is None else (array.dtype, array.shape, array.tobytes())
         if key not in self.entries and array is not None:
             self._add(key, self._constants, value.name, array)
@@ -92,8 +96,6 @@ def _shortest_ends(paths: set[tuple[str, ...]]) -> dict[tuple[str, ...], str]:
     """Each path by as few of its last scopes as tell it from the others."""
     ends = collections.Counter(path[-n:] for path in paths for n in range(1, len(path) + 1))
     return {
-        path: "_".join(
-            next((path[-n:] for n in range(1, len(path)) if ends[path[-n:]] == 1), path)
-        )
+        path: "_".join(next((path[-n:] for n in range(1, len(path)) if ends[path[-n:]] == 1), path))
         for path in paths
     }

@@ -37,7 +37,9 @@ def trace(source: Any, examples: Sequence[Any]) -> Traced:
     function, declared, names = _entry_point(source)
     specs = [_specs(example) for example in examples] or declared
     if specs is None:
-        raise TypeError(f"{_OP}: source does not declare its inputs. Pass examples or specs of them.")
+        raise TypeError(
+            f"{_OP}: source does not declare its inputs. Pass examples or specs of them."
+        )
     modes: list[bool | None] = [True, False] if is_keras(source) or "training" in names else [None]
     names = [name for name in names if name != "training"]
     names = [*names, *["x"] * len(specs)][: len(specs)]
@@ -139,7 +141,8 @@ def _specs(example: Any) -> Any:
     if _is_spec(example) or isinstance(example, (tf.RaggedTensor, tf.SparseTensor)):
         if not isinstance(example, tf.TensorSpec):
             raise TypeError(
-                f"{_OP}: an input is a {type(example).__name__}, but must be dense. Pass its parts, "
+                f"{_OP}: an input is a {type(example).__name__}, but must be dense. Pass its "
+                "parts, "
                 "and put them together in the function."
             )
         return tf.TensorSpec(example.shape, example.dtype)
@@ -175,13 +178,14 @@ def _concrete(source: Any, function: Any, specs: list[Any], training: bool | Non
 
     def call(*inputs: Any) -> Any:
         result = tf.nest.map_structure(_dense, function(*inputs, **mode))
-        return result, [tf.convert_to_tensor(x) for x in (source.losses if is_keras(source) else [])]
+        return result, [
+            tf.convert_to_tensor(x) for x in (source.losses if is_keras(source) else [])
+        ]
 
     with unchanged(source):
         return tf.function(call).get_concrete_function(*specs)
 
 
-@tf.autograph.experimental.do_not_convert
 def _dense(value: Any) -> Any:
     if isinstance(value, (tf.RaggedTensor, tf.SparseTensor)):
         raise TypeError(f"{_OP}: a result is a {type(value).__name__}. Return it dense.")
@@ -190,7 +194,7 @@ def _dense(value: Any) -> Any:
 
 @contextlib.contextmanager
 def unchanged(source: Any) -> Iterator[None]:
-    """Keras 2 counts a seed up in Python at each trace, and a layer keeps its last call's losses."""
+    """Keras 2 counts a seed up at each trace, and a layer keeps its last call's losses."""
     layers = list(source._flatten_layers()) if is_keras(source) else []
     generators = [vars(layer).get("_random_generator") for layer in layers]
     seeds = [(g, g._seed) for g in generators if hasattr(g, "_seed")]

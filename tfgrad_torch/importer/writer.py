@@ -38,6 +38,12 @@ class Writer:
             for value in (*inner.parameters, *(y for node in inner.nodes for y in node.outputs))
         }
         self._block = block
+        self._leaving = set(block.results) | {
+            x
+            for node in every_node(block.nodes)
+            for x in node.inputs
+            if layer_of(x.name) != layer_of(node.name)
+        }
 
     # Values.
 
@@ -77,11 +83,18 @@ class Writer:
         """A list that may be written to. It is copied unless nothing else can see it."""
         is_alone = self.readers[value] == 1 and self._homes.get(value) is self._block
         node = value.node
-        is_fresh = node is None or node.op == "While" or (node.op in _MAKE_LISTS and node.outputs[0] is value)
+        is_fresh = (
+            node is None
+            or node.op == "While"
+            or (node.op in _MAKE_LISTS and node.outputs[0] is value)
+        )
         return self.tensor(value) if is_alone and is_fresh else f"{self.tensor(value)}.copy()"
 
     def fresh(self, value: Value) -> str:
-        self.codes[value] = self.names.fresh(layer_of(value.name))
+        """A name: the layer's for what leaves a layer, and else with the op's after it."""
+        layer, own = layer_of(value.name), value.name.rpartition("/")[2]
+        is_inner = value.node is not None and value not in self._leaving and layer != own
+        self.codes[value] = self.names.fresh(f"{layer}_{own}" if is_inner else layer)
         return self.codes[value]
 
     def count_on_host(self, value: Value, name: str) -> None:
@@ -131,8 +144,8 @@ class Writer:
             array = self.on_host[value] = np.array(result, object)
             for place, element in np.ndenumerate(array):
                 if isinstance(element, str) and len(element) > 60:
-                    array[place] = self.names.fresh("size")
-                    self.statements.append(Statement(array[place], element))
+                    name = array[place] = self.names.fresh("size")
+                    self.statements.append(Statement(name, element))
         return results is not None
 
     def _lower(self, node: Node) -> None:
@@ -168,14 +181,14 @@ _GIVE_SEQUENCES = {"Split", "SplitV", "Unpack", "DynamicPartition", "ShapeN"}
 
 
 class Operand:
-    """An input, in a template. `{0}` is a tensor, and `{0:s}` is Python's numbers if it can be."""
+    """An input. `{0}` is a tensor, `{0:s}` Python's numbers if it can be, and `{0:i}` always."""
 
     def __init__(self, value: Value, writer: Writer) -> None:
         self.value, self._writer = value, writer
 
     def __format__(self, form: str) -> str:
-        plain = self._writer.plain(self.value) if form == "s" else None
-        return plain or self._writer.tensor(self.value)
+        plain = self._writer.plain(self.value) if form else None
+        return plain or self._writer.tensor(self.value) + ".item()" * (form == "i")
 
     def known(self) -> Any:
         """The integers, where a lowering has to know them."""
@@ -209,4 +222,4 @@ class Op:
         return f"[{', '.join(map(format, self.inputs[start:stop]))}]"
 
     def filled(self, template: str, *inputs: Any) -> str:
-        return string.Formatter().vformat(template, inputs or self.inputs, self)  # type: ignore[arg-type]
+        return string.Formatter().vformat(template, inputs or self.inputs, self)  # type: ignore[call-overload]

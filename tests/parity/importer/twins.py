@@ -31,7 +31,9 @@ def loss_of(ops, result, losses):
 
 def varied(batch, step):
     return tf.nest.map_structure(
-        lambda x: x * (0.3 + step % 3) if x.dtype.kind == "f" else np.roll(x, step) // (1 + step % 2),
+        lambda x: (
+            x * (0.3 + step % 3) if x.dtype.kind == "f" else np.roll(x, step) // (1 + step % 2)
+        ),
         batch,
     )
 
@@ -42,6 +44,10 @@ def paired(port):
 
 
 def tf_stepper(source, variables, optimizer):
+    # Else the step would be traced twice, and Keras 2 would count its seeds up.
+    if hasattr(optimizer, "build"):
+        optimizer.build(variables)
+
     @tf.function
     def step(batch):
         with tf.GradientTape() as tape:
@@ -60,9 +66,12 @@ def torch_step(port, optimizer, batch):
     return loss
 
 
-def assert_trains_alike(source, port, batch, steps=20):
+def assert_trains_alike(source, port, batch, by_order=None):
     """With weight decay and momentum, which tell None from zeros, and sparse from dense."""
     ours, variables = paired(port)
+    if by_order is not None:
+        ours = dict(port.named_parameters())
+        variables = dict(zip(ours, by_order.trainable_variables, strict=True))
     trained = [variables[key] for key in ours if ours[key].requires_grad]
     step = tf_stepper(source, trained, tf.keras.optimizers.AdamW(2**-7, weight_decay=0.125))
     optimizer = theirs.keras.optimizers.AdamW(port.parameters(), 2**-7, weight_decay=0.125)
@@ -71,7 +80,6 @@ def assert_trains_alike(source, port, batch, steps=20):
         lambda i: step(varied(batch, i)),
         ours,
         variables,
-        steps=steps,
         rtol=1e-9,
         atol=1e-9,
     )
@@ -83,3 +91,47 @@ def assert_same(ours, expected, tolerance=1e-12):
         assert (a is None) == (b is None)
         if a is not None:
             np.testing.assert_allclose(as_array(a), as_array(b), tolerance, tolerance, strict=True)
+
+
+def gradients(api, tape, results, sources):
+    """Of `loss_of` the float results."""
+    floats = [y for y in tf.nest.flatten(results) if y is not None and "float" in str(y.dtype)]
+    loss = loss_of(api, [api.cast(y, api.float64) for y in floats], [])
+    if api is tf:
+        return lambda: tape.gradient(loss, sources)
+    is_connected = bool(floats) and loss.requires_grad and sources
+    return (
+        torch.autograd.grad(loss, sources, allow_unused=True)
+        if is_connected
+        else [None] * len(sources)
+    )
+
+
+def assert_ports(source, *arrays, specs=None, tolerance=1e-9):
+    """One call, with the gradients of the inputs and the variables, and the state after it."""
+    port = tg.from_tensorflow(source, *specs or arrays)
+    ours, variables = paired(port)
+    trained = [key for key in ours if ours[key].requires_grad]
+    mode = {"training": True} if hasattr(source, "losses") else {}
+
+    def floats(inputs):
+        return [x for x in tf.nest.flatten(inputs) if "float" in str(x.dtype)]
+
+    @tf.function
+    def run(*inputs):
+        with tf.GradientTape() as tape:
+            tape.watch(floats(inputs))
+            results = source(*inputs, **mode)
+            sources = floats(inputs) + [variables[key] for key in trained]
+            if not (sources and floats([y for y in tf.nest.flatten(results) if y is not None])):
+                return results, [None] * len(sources)
+            later = gradients(tf, tape, results, sources)
+        return results, later()
+
+    expected = run(*tf.nest.map_structure(tf.constant, arrays))
+    inputs = tensors(arrays)
+    sources = [x.requires_grad_() for x in floats(inputs)] + [ours[key] for key in trained]
+    results = port(*inputs)
+    found = gradients(tg, None, results, sources)
+    assert_same([results, list(found), ours], [*expected, variables], tolerance)
+    return port

@@ -70,7 +70,7 @@ def _ensure_shape(op: Op) -> str:
 
 @lowers("Assert")
 def _assert(op: Op) -> str | None:
-    texts = [x.value.constant for x in op.inputs[1:] if x.value.dtype == "string"]
+    texts: list[Any] = [x.value.constant for x in op.inputs[1:] if x.value.dtype == "string"]
     words = b" ".join(word for text in texts for word in text.flat).decode(errors="replace")
     if op.writer.plain(op[0].value) == "True":
         return None
@@ -173,7 +173,9 @@ def sliced(op: Op, x: str) -> str:
     for i, (start, stop, step) in enumerate(zip(*bounds, strict=True)):
         is_open, is_endless, is_ellipsis, is_new, is_single = (mask >> i & 1 for mask in masks)
         span = f"{'' if is_open else start}:{'' if is_endless else stop}{f':{step}' * (step != 1)}"
-        index.append("..." if is_ellipsis else "None" if is_new else f"{start}" if is_single else span)
+        index.append(
+            "..." if is_ellipsis else "None" if is_new else f"{start}" if is_single else span
+        )
     return f"{x}[{', '.join(index) or '...'}]"
 
 

@@ -99,7 +99,8 @@ def _resize(op: Op) -> str:
 @lowers("FusedBatchNormGrad", "FusedBatchNormGradV2", "FusedBatchNormGradV3")
 def _fused_batch_norm(op: Op) -> str:
     return op.filled(
-        "*torch.func.vjp(lambda primal, gamma, beta: tg.v1.nn.fused_batch_norm(primal, gamma, beta, "
+        "*torch.func.vjp(lambda primal, gamma, beta: tg.v1.nn.fused_batch_norm(primal, gamma, "
+        "beta, "
         "{3}, {4}, {epsilon}, {data_format}, {is_training})[0], {1}, {2}, {2})[1]({0}), None, None"
     )
 
@@ -109,4 +110,4 @@ def _sparse_segment(op: Op) -> str:
     template = str(LOWERINGS[op.node.op.replace("Grad", "WithNumSegments")])
     template = template.replace("{3:s}, {sparse_gradient}", "len({3})")
     forward = op.filled(template, "primal", op[1], op[2], op[0])
-    return _transposed(forward, f"[int({op[3]:s}), *{op[0]}.shape[1:]]", op[0])
+    return _transposed(forward, f"[{op[3]:i}, *{op[0]}.shape[1:]]", op[0])

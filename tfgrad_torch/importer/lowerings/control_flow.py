@@ -41,7 +41,9 @@ def _differentiable_captures(arms: Sequence[Block]) -> dict[Value, bool]:
                 inside = {y for n in every_node([node]) for y in n.outputs}
                 inside |= {x for n in every_node([node]) for b in n.blocks for x in b.parameters}
                 is_sparse = is_lookup(node.op, node.inputs, node.attrs)
-                reached |= {x: is_sparse and reached.get(x, True) for x in uses(node) if x not in inside}
+                reached |= {
+                    x: is_sparse and reached.get(x, True) for x in uses(node) if x not in inside
+                }
         found |= {x: is_sparse and found.get(x, True) for x, is_sparse in reached.items()}
     return found
 
@@ -88,7 +90,9 @@ def _branch(op: Op) -> None:
         if is_if:
             tests = [f"{choice:s}" if choice.value.rank == 0 else f"is_true({choice})"]
         headers = [f"{'el' * (i > 0)}if {test}:" for i, test in enumerate(tests)]
-        for header, arm in zip([*headers, "else:" if tests else "if True:"], node.blocks, strict=True):
+        for header, arm in zip(
+            [*headers, "else:" if tests else "if True:"], node.blocks, strict=True
+        ):
             with w.indented(header, arm):
                 w.write(arm.nodes)
                 if node.outputs:
@@ -127,7 +131,11 @@ def _loop(op: Op) -> None:
 
     def passed(values: Sequence[Value]) -> str:
         return _tuple(
-            str(w.plain(x)) if now in counters else w.own_list(x) if x.dtype == "variant" else w.tensor(x)
+            str(w.plain(x))
+            if now in counters
+            else w.own_list(x)
+            if x.dtype == "variant"
+            else w.tensor(x)
             for x, now in zip(values, body.parameters, strict=False)
         )
 
@@ -153,7 +161,9 @@ def _custom_gradient(op: Op) -> None:
             "itself, and not a SavedModel of it"
         )
     (rule,), count = node.blocks, len(node.outputs)
-    places = [i for i in range(count) if w.readers[node.outputs[i]] or w.readers[rule.parameters[i]]]
+    places = [
+        i for i in range(count) if w.readers[node.outputs[i]] or w.readers[rule.parameters[i]]
+    ]
     name = w.names.fresh(f"{layer_of(node.name)}_gradient")
     upstream = [w.fresh(rule.parameters[i]) for i in places]
     count_before = len(w.names.given)
@@ -161,7 +171,11 @@ def _custom_gradient(op: Op) -> None:
         w.write(rule.nodes)
         w.say(f"return {_tuple(map(w.tensor, rule.results))}")
     # Bound now, since a loop will have moved on by the backward pass.
-    bound = dict.fromkeys(n for n in names_read(w.statements[-1:]) if w.names.given.get(n, count_before) < count_before)
+    bound = dict.fromkeys(
+        n
+        for n in names_read(w.statements[-1:])
+        if w.names.given.get(n, count_before) < count_before
+    )
     parameters = [*upstream, *(f"{n}={n}" for n in bound if n not in upstream)]
     w.statements[-1] = w.statements[-1]._replace(text=f"def {name}({', '.join(parameters)}):")
     results = _tuple(format(op[i]) for i in places)

@@ -28,7 +28,7 @@ templates(
         "LogSoftmax": "tg.nn.log_softmax({0})",
         "L2Loss": "tg.nn.l2_loss({0})",
         "BiasedConv2D": "conv2d({0}, {1}, {2}, {strides}, {margins})",
-        "BiasedDepthwiseConv2D": "conv2d({0}, {1}.flatten(2)[:, :, None], {2}, {strides}, {margins})",
+        "BiasedDepthwise": "conv2d({0}, {1}.flatten(2)[:, :, None], {2}, {strides}, {margins})",
         "Dropout": "tg.nn.experimental.stateless_dropout({0}, {rate}, {1})",
     }
 )
@@ -40,7 +40,7 @@ def window(op: Op, forward: str, *operands: object) -> str:
     if op.attribute("padding") == b"EXPLICIT":
         flat = op.attribute("explicit_paddings")
         padding = literal([flat[i : i + 2] for i in range(0, len(flat), 2)])
-    arguments = [*map(format, operands), *[op["ksize"] for _ in "." * ("Pool" in forward)]]
+    arguments = [*map(format, operands), *([op["ksize"]] if "Pool" in forward else [])]
     arguments += [op["strides"], padding]
     for name in ("data_format", "dilations"):
         arguments += [f"{name}={op[name]}"] if name in op.node.unusual else []
@@ -67,8 +67,10 @@ def _dense(op: Op) -> str:
 def _normalization(op: Op) -> str:
     given = dict(zip(op.attribute("names"), op.inputs[2:], strict=True))
     arguments = [f"{op[0]}", *(format(given.get(name, "None")) for name in ("scale", "offset"))]
-    arguments += [f"{op[1]:s}", *[op["axis"] for _ in "." * (op.node.op != "LayerNorm")]]
-    arguments += [f"{given[name]:s}" for name in ("mean", "variance", "kept", "added") if name in given]
+    arguments += [f"{op[1]:s}", *([] if op.node.op == "LayerNorm" else [op["axis"]])]
+    arguments += [
+        f"{given[name]:s}" for name in ("mean", "variance", "kept", "added") if name in given
+    ]
     helper = {"BatchNorm": "batch_norm", "FixedBatchNorm": "fixed_batch_norm"}
     return f"{helper.get(op.node.op, 'layer_norm')}({', '.join(arguments)})"
 

@@ -6,10 +6,10 @@ from .table import Op, lowers, templates
 templates(
     {
         "EmptyTensorList OptionalNone": "[]",
-        "TensorListReserve": "[None] * int({1:s})",
+        "TensorListReserve": "[None] * {1:i}",
         "TensorListFromTensor": "list({0}.unbind())",
-        "TensorListResize": "({0} + [None] * int({1:s}))[: int({1:s})]",
-        "TensorListScatterV2": "scattered([None] * max(int({3:s}), 0), {1:s}, {0})",
+        "TensorListResize": "({0} + [None] * {1:i})[: {1:i}]",
+        "TensorListScatterV2": "scattered([None] * max({3:i}, 0), {1:s}, {0})",
         "TensorListScatterIntoExistingList": "scattered({0}, {2:s}, {1})",
     }
 )

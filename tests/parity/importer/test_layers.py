@@ -1,0 +1,116 @@
+"""Keras's built-in layers, in training: values, gradients and state."""
+
+import inspect
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from .twins import assert_ports
+from .zoo import ids, normal
+
+layers = tf.keras.layers
+ROWS, STEPS, IMAGES, VOLUMES = (
+    normal(3, 4),
+    normal(2, 6, 4),
+    normal(2, 6, 6, 3),
+    normal(2, 4, 4, 4, 2),
+)
+PIXELS, IDS = np.abs(IMAGES) * 60 % 255, ids(5, 3, 4)
+CASES = {}
+
+
+def add(names, inputs, *args, **kwargs):
+    for name in names.split():
+        CASES[name] = lambda name=name: getattr(layers, name)(*args, **kwargs), inputs
+
+
+for rank, x in enumerate([STEPS, IMAGES, VOLUMES], 1):
+    add(f"Conv{rank}D Conv{rank}DTranspose", x, 2, 3, 2, "same")
+    add(f"MaxPooling{rank}D AveragePooling{rank}D", x, 3, 2, "same")
+    add(f"AdaptiveMaxPooling{rank}D AdaptiveAveragePooling{rank}D", x, 2)
+    add(f"GlobalMaxPooling{rank}D GlobalAveragePooling{rank}D UpSampling{rank}D", x)
+    add(f"Cropping{rank}D ZeroPadding{rank}D", x, 1)
+    add(f"SpatialDropout{rank}D", x, 0.5)
+    add(f"ConvLSTM{rank}D", np.stack([x, x * 2], 1), 2, 2)
+for rank, x in enumerate([STEPS, IMAGES], 1):
+    add(f"DepthwiseConv{rank}D", x, 2, depth_multiplier=2, dilation_rate=2)
+    add(f"SeparableConv{rank}D", x, 2, 3)
+add("Add Subtract Multiply Average Maximum Minimum Concatenate", [STEPS, STEPS[::-1].copy()])
+add("Attention AdditiveAttention", [STEPS, STEPS[::-1].copy()], use_scale=True, dropout=0.25)
+add("Dot", [ROWS, ROWS + 1], 1, normalize=True)
+add("ELU LeakyReLU PReLU ReLU Softmax Flatten Identity Masking UnitNormalization", STEPS)
+add("BatchNormalization LayerNormalization RMSNormalization", STEPS)
+add("Dropout AlphaDropout GaussianDropout GaussianNoise", ROWS, 0.3)
+add("LSTM GRU SimpleRNN", STEPS, 3, dropout=0.2, go_backwards=True)
+add("Dense RepeatVector", ROWS, 3)
+add("GroupNormalization", STEPS, 2)
+add("Activation", ROWS, "mish")
+add("ActivityRegularization", ROWS, 0.1)
+add("Lambda", ROWS, tf.math.cumsum)
+add("EinsumDense", STEPS, "abc,cd->abd", (None, 3), bias_axes="d")
+add("Embedding ReversibleEmbedding", IDS, 5, 3)
+add("Permute", STEPS, (2, 1))
+add("Reshape", STEPS, (-1, 3))
+add("CategoryEncoding", IDS, 5, "count")
+add("Discretization", ROWS, [-1.0, 0.0, 0.5])
+add("Normalization", ROWS, mean=1.0, variance=2.0)
+add("Rescaling", IMAGES, 0.5, 1.0)
+add("CenterCrop Resizing RandomCrop", IMAGES, 4, 5)
+add("RandomFlip AutoContrast Equalization RandomGrayscale RandomInvert MixUp CutMix", PIXELS)
+add("RandomErasing RandomGaussianBlur RandomPerspective RandomElasticTransform", PIXELS)
+add("RandAugment AugMix Solarization RandomShear", PIXELS)
+add("RandomBrightness RandomContrast RandomHue RandomSaturation RandomSharpness", PIXELS, 0.3)
+add("RandomColorDegeneration RandomRotation RandomZoom", PIXELS, 0.3)
+add("RandomTranslation", PIXELS, 0.2, 0.2)
+add("RandomPosterization", PIXELS, 4)
+add("RandomColorJitter", PIXELS, brightness_factor=0.2, contrast_factor=0.2)
+add("ContrastLimitedAdaptiveHistogramEqualization", PIXELS, tile_grid_size=(2, 2))
+add("MelSpectrogram", normal(2, 64), 16, 8, num_mel_bins=4)
+add("STFTSpectrogram", normal(2, 64, 1), frame_length=16)
+add("Hashing", IDS, 3)
+add("HashedCrossing", (IDS[:, 0].copy(), IDS[:, 1].copy()), 3)
+add("IntegerLookup", IDS, vocabulary=[1, 2])
+CASES |= {
+    "Bidirectional": (lambda: layers.Bidirectional(layers.LSTM(2)), STEPS),
+    "TimeDistributed": (lambda: layers.TimeDistributed(layers.Dense(2)), STEPS),
+    "SpectralNormalization": (lambda: layers.SpectralNormalization(layers.Dense(2)), ROWS),
+    "Pipeline": (lambda: layers.Pipeline([layers.Rescaling(2.0), layers.RandomFlip()]), IMAGES),
+    "RNN": (lambda: layers.RNN(layers.SimpleRNNCell(2), unroll=True), STEPS),
+    "SimpleRNNCell": (lambda: layers.RNN(layers.SimpleRNNCell(2)), STEPS),
+    "LSTMCell": (lambda: layers.RNN(layers.LSTMCell(2)), STEPS),
+    "GRUCell": (lambda: layers.RNN(layers.GRUCell(2)), STEPS),
+    "StackedRNNCells": (lambda: layers.RNN([layers.GRUCell(2), layers.LSTMCell(2)]), STEPS),
+    "MultiHeadAttention": (lambda: attending(layers.MultiHeadAttention(2, 3)), STEPS),
+    "GroupQueryAttention": (lambda: attending(layers.GroupQueryAttention(3, 4, 2)), STEPS),
+}
+REFUSED = {}
+# Base classes, wrappers of other frameworks, and layers on strings or on bounding boxes.
+OUT_OF_SCOPE = """Layer InputLayer Wrapper TFSMLayer JaxLayer FlaxLayer TorchModuleWrapper
+StringLookup TextVectorization MaxNumBoundingBoxes"""
+
+
+def attending(layer):
+    x = tf.keras.Input(STEPS.shape[1:])
+    return tf.keras.Model(x, layer(x, x))
+
+
+def test_every_layer_has_a_case():
+    def classes(names):
+        found = [getattr(layers, name, None) for name in names]
+        return {c for c in found if inspect.isclass(c) and issubclass(c, layers.Layer)}
+
+    assert classes(dir(layers)) - classes([*CASES, *OUT_OF_SCOPE.split()]) == set()
+
+
+@pytest.mark.sampled(12)
+@pytest.mark.parametrize("name", [name for name in CASES if hasattr(layers, name)])
+def test_layer(name):
+    make, inputs = CASES[name]
+    layer = make()
+    layer(tf.nest.map_structure(tf.constant, inputs))
+    if name in REFUSED:
+        with pytest.raises(NotImplementedError, match=REFUSED[name]):
+            assert_ports(layer, inputs)
+    else:
+        assert_ports(layer, inputs)
