@@ -56,7 +56,6 @@ from tfgrad_torch.ops.segment import (segment_max, segment_mean, segment_min, se
     segment_sum, unsorted_segment_max, unsorted_segment_mean, unsorted_segment_min,
     unsorted_segment_prod, unsorted_segment_sqrt_n, unsorted_segment_sum)
 from tfgrad_torch.ops.sparse import (SparseTensor)
-from tfgrad_torch.port import (Port)
 from torch import (Tensor, bfloat16, bool, complex128, complex64, double, float16, float32, float64,
     half, int16, int32, int64, int8, uint16, uint32, uint64, uint8)
 from typing import (Any)

@@ -6,6 +6,7 @@ import sys
 import textwrap
 from collections import defaultdict
 from collections.abc import Iterator
+from importlib.util import resolve_name
 from types import ModuleType
 from typing import Any
 
@@ -110,8 +111,7 @@ def _homes_of_names(module: ModuleType) -> dict[str, str]:
     homes = {n: module.__name__ for n, v in vars(module).items() if not inspect.ismodule(v)}
     for node in ast.parse(inspect.getsource(module)).body:
         if isinstance(node, ast.ImportFrom):
-            parent = module.__name__.split(".")[: -node.level] if node.level else []
-            home = ".".join(filter(None, [*parent, node.module]))
+            home = resolve_name("." * node.level + (node.module or ""), module.__package__)
             homes |= dict.fromkeys([alias.name for alias in node.names], home)
     return homes
 

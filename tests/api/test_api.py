@@ -37,7 +37,7 @@ def check_pinned(file, lines):
 
 
 def bare(name, member):
-    if not callable(member):
+    if not callable(member) or member is torch.Tensor:
         return f"{name}: {member}"
     parameters = inspect.signature(member).parameters.values()
     return f"{name}{inspect.Signature([p.replace(annotation=p.empty) for p in parameters])}"
