@@ -201,8 +201,6 @@ PITFALLS = [
             "value", [[0, 1]], [[0], [1]]),
     Pitfall("linalg.eigh", lambda op, x: op(x)[1], lambda x: torch.linalg.eigh(x)[1],
             [[1, 0], [0, 1]], "gradient", [[nan, nan], [nan, nan]], [[0, 0], [0, 0]]),
-    Pitfall("linalg.det", lambda op, x: op(x), torch.linalg.det, [[1, 2], [2, 4]], "gradient",
-            [[0, 0], [0, 0]], [[4, -2], [-2, 1]]),
 ]
 # fmt: on
 

@@ -84,7 +84,8 @@ def _hoisted_rows(loop: Node) -> list[Node]:
     for place, node in enumerate(body.nodes):
         for found in matches(f"MatMul({item}, w) | Dense({item}, w, b)", node):
             rows, weights = found["rows"], [found[key] for key in "wb" if key in found]
-            if inside.isdisjoint([rows, *weights]) and rows.node.op == "TensorListFromTensor":
+            is_unstacked = rows.node is not None and rows.node.op == "TensorListFromTensor"
+            if is_unstacked and inside.isdisjoint([rows, *weights]):
                 whole = Value(node.outputs[0].dtype, None, node.name)
                 parts = Value("variant", (), node.name)
                 before += [
