@@ -50,7 +50,9 @@ def chain_loop(m, x, n):
 
 
 def limited_loop(m, x, n):
-    (y,) = tg.while_loop(lambda y: True, m.first, [torch.ones(3)], maximum_iterations=n)
+    (y,) = tg.while_loop(
+        lambda y: True, lambda y: y @ m.first.weight.T + m.first.bias, [torch.ones(3)], n
+    )
     return y * m.second(x)
 
 

@@ -5,6 +5,6 @@ from .ranks import Ranks
 
 @pytest.fixture(scope="session")
 def ranks(tmp_path_factory):
-    pool = Ranks(tmp_path_factory.mktemp("ranks") / "store")
+    pool = Ranks(tmp_path_factory.mktemp("ranks"))
     yield pool
     pool.close()

@@ -1,15 +1,22 @@
-"""Lookups and our optimizers under DDP, against one process with the whole batch."""
+"""Lookups and our optimizers under DDP and FSDP, against one process with the whole batch."""
 
 import warnings
 
 import pytest
 import torch
 import torch.distributed as dist
+import torch.distributed.checkpoint as dcp
 from torch import nn
+from torch.distributed.checkpoint.state_dict import get_state_dict, set_state_dict
+from torch.distributed.fsdp import fully_shard
+from torch.distributed.tensor import Replicate, Shard, distribute_tensor
 from torch.nn.parallel import DistributedDataParallel
 
 import tfgrad_torch as tg
+from tests.distributed.ranks import collectives, mesh
+from tests.optimizers.cases import EVERY, HOMES
 from tests.running import assert_close
+from tfgrad_torch._core.dtensors import whole
 
 IDS = torch.tensor([[[0, 0], [0, 1]], [[2, 2], [1, 2]], [[3, 0], [3, 3]]])
 
@@ -49,3 +56,94 @@ def test_two_ranks_match_one_process(ranks, generation, is_declared):
 
 def test_an_optimizer_that_minds_a_dense_gradient_warns(ranks):
     assert [has_warned for _, has_warned in ranks.run(train, "legacy", False)] == [True, True]
+
+
+BATCHES = torch.randn(5, 2, 3, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
+SHARED_OPTIONS = [
+    ("default", "Adam", {"clipnorm": 0.05}),
+    ("default", "SGD", {"global_clipnorm": 0.05}),
+    ("default", "Nadam", {"clipvalue": 0.05, "weight_decay": 0.1}),
+    ("Keras 3", "Adam", {"use_ema": True, "ema_momentum": 0.5, "ema_overwrite_frequency": 2}),
+    ("Keras 3", "RMSprop", {"gradient_accumulation_steps": 2, "loss_scale_factor": 4.0}),
+]
+
+
+def start(case):
+    """A shard of the last layer is empty."""
+    torch.manual_seed(0)
+    model = nn.Sequential(nn.Linear(3, 3), nn.Tanh(), nn.Linear(3, 1)).double()
+    if dist.is_initialized():
+        fully_shard(model[0], mesh=mesh())
+        fully_shard(model, mesh=mesh())
+    generation, name, options = case
+    return model, getattr(HOMES[generation], name)(model.parameters(), 0.1, **options)
+
+
+def run(model, optimizer, batches):
+    """The weights after these steps, and the number of collectives in the last update."""
+    for batch in batches:
+        optimizer.zero_grad()
+        model(batch[dist.get_rank()] if dist.is_initialized() else batch).square().mean().backward()
+        with collectives() as seen:
+            optimizer.step()
+    return [whole(p.detach()) for p in model.parameters()], len(seen)
+
+
+def stepped(case):
+    return run(*start(case), BATCHES)
+
+
+@pytest.mark.parametrize(("case", "count"), list(zip(SHARED_OPTIONS, [4, 1, 0, 0, 0], strict=True)))
+def test_only_the_norms_for_clipping_communicate(ranks, case, count):
+    assert_close(ranks.run(stepped, case), [(stepped(case)[0], count)] * 2)
+
+
+@pytest.mark.sampled(6)
+@pytest.mark.parametrize("case", EVERY, ids=str)
+def test_sharded_parameters_step_as_whole_ones(ranks, case):
+    assert_close(ranks.run(stepped, case), [stepped(case)] * 2)
+
+
+def with_partial_gradient(is_sharded):
+    w, x = torch.ones(3), BATCHES[0].float()
+    if is_sharded:
+        w, x = distribute_tensor(w, mesh(), [Replicate()]), distribute_tensor(x, mesh(), [Shard(0)])
+    optimizer = tg.keras.optimizers.Adam([w.requires_grad_()], 0.1, clipvalue=0.5)
+    for _ in range(2):
+        optimizer.apply_gradients(zip(tg.gradients(tg.sin(x * w), w), [w], strict=True))
+    optimizer.apply_gradients([(torch.ones(3), w)])
+    return whole(w.detach())
+
+
+def test_a_gradient_takes_the_placement_of_its_parameter(ranks):
+    assert_close(ranks.run(with_partial_gradient, True), [with_partial_gradient(False)] * 2)
+
+
+def checkpoint_of(model, optimizer):
+    return dict(zip(("model", "optimizer"), get_state_dict(model, optimizer), strict=True))
+
+
+def save_after_three_steps(case, folder):
+    model, optimizer = start(case)
+    run(model, optimizer, BATCHES[:3])
+    dcp.save(checkpoint_of(model, optimizer), checkpoint_id=folder)
+
+
+def resume(case, folder):
+    model, optimizer = start(case)
+    state = checkpoint_of(model, optimizer)
+    dcp.load(state, checkpoint_id=folder)
+    set_state_dict(
+        model, optimizer, model_state_dict=state["model"], optim_state_dict=state["optimizer"]
+    )
+    assert optimizer.param_groups[0]["step"] == 3
+    return run(model, optimizer, BATCHES[3:])[0]
+
+
+@pytest.mark.filterwarnings("ignore:torch.distributed is disabled")
+@pytest.mark.parametrize("case", [*SHARED_OPTIONS[1:], ("v1", "AdamOptimizer", {})], ids=str)
+def test_state_saved_on_two_ranks_resumes_on_one_and_on_two(ranks, case, tmp_path):
+    ranks.run(save_after_three_steps, case, tmp_path)
+    assert_close(
+        [resume(case, tmp_path), *ranks.run(resume, case, tmp_path)], [stepped(case)[0]] * 3
+    )

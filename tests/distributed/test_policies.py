@@ -1,4 +1,4 @@
-"""`gradients` and the tape on modules that DDP or FSDP wraps."""
+"""`gradients`, the tape and control flow on DTensors, and on modules that DDP or FSDP wraps."""
 
 import warnings
 
@@ -6,11 +6,15 @@ import pytest
 import torch
 import torch.distributed as dist
 from torch import nn
-from torch.distributed.device_mesh import init_device_mesh
-from torch.distributed.fsdp import fully_shard
+from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
+from torch.distributed.tensor import Shard, distribute_tensor
+from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
 from torch.nn.parallel import DistributedDataParallel
 
 import tfgrad_torch as tg
+from tests.distributed.ranks import mesh
+from tests.running import assert_close
+from tfgrad_torch._core.dtensors import whole
 
 
 def local_batch():
@@ -70,9 +74,8 @@ def test_backward_after_a_tape_averages(ranks):
 def under_fsdp(differentiate):
     model = nn.Sequential(nn.Linear(2, 2), nn.Linear(2, 2))
     slope = (model[1].weight @ model[0].weight).sum(0, keepdim=True).detach()
-    mesh = init_device_mesh("cpu", (2,))
-    fully_shard(model[0], mesh=mesh)
-    fully_shard(model, mesh=mesh)
+    fully_shard(model[0], mesh=mesh())
+    fully_shard(model, mesh=mesh())
     x = local_batch().requires_grad_()
     sharded = list(model.parameters())
     torch.testing.assert_close(differentiate(model, x, [x])[0], slope)
@@ -84,3 +87,61 @@ def under_fsdp(differentiate):
 @pytest.mark.parametrize("differentiate", [by_tape, by_gradients])
 def test_the_parameters_of_an_fsdp_module_are_refused_but_not_its_inputs(ranks, differentiate):
     ranks.run(under_fsdp, differentiate)
+
+
+def skipping_dtensors():
+    used, skipped, looped, idle = (
+        distribute_tensor(torch.ones(3, 2), mesh(), [Shard(0)]).requires_grad_() for _ in range(4)
+    )
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", ".*could not be traced")
+        y = tg.cond(True, lambda: used * 2, lambda: tg.reduce_max(skipped.sin()) * used)
+        (y,) = tg.while_loop(lambda y: False, lambda y: tg.xlogy(y, looped), [y])
+    y = tg.cond(tg.reduce_sum(y) > 0, lambda: y, lambda: -y)
+    grads = tg.gradients(y, [used, skipped, looped, idle])
+    assert [g.placements for g in grads[:3]] == [(Shard(0),)] * 3
+    return [None if g is None else whole(g.detach()).unique().tolist() for g in grads]
+
+
+def test_skipped_code_gives_dtensors_their_zeros(ranks):
+    assert ranks.run(skipping_dtensors) == [[[2], [0], [0], None]] * 2
+
+
+class Gated(nn.Module):
+    """`left` and `right` each run at some steps only. `shared` is run and skipped at the same."""
+
+    def __init__(self):
+        super().__init__()
+        torch.manual_seed(0)
+        self.left = nn.Sequential(nn.Linear(2, 4), nn.Tanh(), nn.Linear(4, 2))
+        self.right, self.shared, self.own = nn.Linear(2, 2), nn.Linear(2, 2), nn.Linear(2, 2)
+
+    def forward(self, x, goes_left):
+        x = tg.cond(goes_left, lambda: self.left(x), lambda: tg.tanh(self.right(x)))
+        x = tg.cond(goes_left, lambda: self.own(x), lambda: self.shared(x))
+        return self.shared(x).square().mean()
+
+
+def train_gated(how):
+    model, x = Gated(), torch.tensor([[1.0, 2.0], [-3.0, 0.5]])
+    if how == "tensor parallel":
+        parallelize_module(model.left, mesh(), {"0": ColwiseParallel(), "2": RowwiseParallel()})
+    elif how:
+        policy = MixedPrecisionPolicy(torch.float64 if how == "mixed precision" else None)
+        for module in (model.left[0], model.left, model.right, model.shared, model):
+            fully_shard(module, mesh=mesh(), mp_policy=policy)
+        x = x[dist.get_rank()]
+    optimizer = tg.keras.optimizers.Adam(model.parameters(), 0.1)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", ".*could not be traced")
+        for goes_left in (True, False, False, True):
+            optimizer.zero_grad()
+            model(x, torch.tensor(goes_left)).backward()
+            assert all(p.grad is not None for p in model.parameters())
+            optimizer.step()
+    return [whole(p.detach()) for p in model.parameters()]
+
+
+@pytest.mark.parametrize("how", ["fully sharded", "mixed precision", "tensor parallel"])
+def test_a_skipped_sharded_module_trains_as_in_one_process(ranks, how):
+    assert_close(ranks.run(train_gated, how), [train_gated(None)] * 2)

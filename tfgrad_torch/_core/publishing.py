@@ -16,7 +16,13 @@ from .binding import Context, quickest_apply
 from .convert import brief
 from .registry import Declaration
 from .releases import Rules
-from .torch_internals import forward_mode_is_active, func_transform_is_active, is_jit_tracing
+from .sharding import holds_dtensor, listed, on_shards
+from .torch_internals import (
+    PROCESS_GROUPS,
+    forward_mode_is_active,
+    func_transform_is_active,
+    is_jit_tracing,
+)
 
 
 def published(declaration: Declaration, rules: Rules, module: str, name: str) -> Callable[..., Any]:
@@ -25,7 +31,16 @@ def published(declaration: Declaration, rules: Rules, module: str, name: str) ->
     is_op, is_thin = declaration.is_op, declaration.is_thin
     bound = {"rules": rules} if declaration.takes_rules else {}
 
+    order = function.__code__.co_varnames[: function.__code__.co_argcount] if is_op else ()
+
+    def on_plain(*args: Any, **kwargs: Any) -> Any:
+        return function(*args, **kwargs, **bound)
+
     def call(*args: Any, **kwargs: Any) -> Any:
+        if PROCESS_GROUPS and is_op:
+            args, kwargs = (*map(listed, args),), {k: listed(v) for k, v in kwargs.items()}
+            if holds_dtensor((*args, *kwargs.values())):
+                return on_shards(name, on_plain, declaration.sharding, order, args, kwargs)
         if is_compiling() or not is_op:
             return function(*args, **kwargs, **bound)
         if not is_thin:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
 from .releases import Rules
+from .sharding import Rule, gathered
 
 _Member = TypeVar("_Member")
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -19,6 +20,7 @@ class Declaration(NamedTuple):
     is_thin: bool = False
     # For a member that releases replace with another, the one under a release's rules.
     choose: Callable[[Rules], Any] | None = None
+    sharding: Rule = gathered
 
     @property
     def takes_rules(self) -> bool:
@@ -28,17 +30,22 @@ class Declaration(NamedTuple):
 DECLARATIONS: list[Declaration] = []
 
 
-def op(*paths: str, thin: bool = False) -> Callable[[_Function], _Function]:
+def op(
+    *paths: str, thin: bool = False, sharding: Rule = gathered
+) -> Callable[[_Function], _Function]:
     """Declares an op under TensorFlow's names for it, such as "math.abs" and "abs".
 
     An op that depends on the release takes `*, rules`, which each namespace binds and hides. The
     function is returned as it is, so that other ops can call it and pass their own rules on.
 
     A `thin` op costs no more than PyTorch's own, and takes a sparse gradient only if that does.
+    `sharding` says along which axes it can work on the shards of DTensors.
     """
 
     def declare(function: _Function) -> _Function:
-        DECLARATIONS.append(Declaration(paths, function, is_op=True, is_thin=thin))
+        DECLARATIONS.append(
+            Declaration(paths, function, is_op=True, is_thin=thin, sharding=sharding)
+        )
         return function
 
     return declare

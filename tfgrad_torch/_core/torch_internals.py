@@ -13,6 +13,7 @@ from torch import Tensor
 from torch._compile import _disable_dynamo
 from torch._subclasses.fake_tensor import FakeTensor as FakeTensor
 from torch._subclasses.fake_tensor import FakeTensorMode as FakeTensorMode
+from torch._subclasses.fake_tensor import is_fake as is_fake
 from torch._subclasses.fake_tensor import unset_fake_temporarily as unset_fake_temporarily
 from torch._subclasses.functional_tensor import FunctionalTensorMode as FunctionalTensorMode
 from torch.autograd import forward_ad
@@ -134,13 +135,53 @@ def checkpoint_frame() -> Any:
     return inspect.getclosurevars(pack).nonlocals.get("frame")
 
 
+# Distributed training.
+
+# Empty until a process group exists. Testing it costs less than any call.
+PROCESS_GROUPS = (
+    torch.distributed.distributed_c10d._pg_map if torch.distributed.is_available() else {}
+)
+
+
+def fully_sharded_modules() -> list[Any]:
+    fsdp = sys.modules.get("torch.distributed.fsdp")
+    if fsdp is None or not PROCESS_GROUPS:
+        return []
+    modules = list(sys.modules["torch.distributed._composable_state"]._module_state_mapping)
+    return [module for module in modules if isinstance(module, fsdp.FSDPModule)]
+
+
+def precision_policy(module: Any) -> Any:
+    return module._get_fsdp_state()._mp_policy
+
+
+@contextlib.contextmanager
+def fsdp_hooks_replaced(module: Any, before: Callable[..., Any]) -> Iterator[None]:
+    """Runs `before(module, args, kwargs)` in place of all that FSDP does around a call."""
+    saved = []
+    for table, new in ((module._forward_pre_hooks, before), (module._forward_hooks, _no_hook)):
+        for key, hook in list(table.items()):
+            if str(getattr(hook, "__module__", "")).startswith("torch.distributed.fsdp"):
+                saved.append((table, key, hook))
+                table[key] = new
+    try:
+        yield
+    finally:
+        for table, key, hook in saved:
+            table[key] = hook
+
+
+def _no_hook(*args: Any) -> None:
+    pass
+
+
+def parameter_table(module: torch.nn.Module) -> dict[str, Any]:
+    return module._parameters
+
+
 def are_fully_sharded(parameters: Sequence[Tensor]) -> bool:
     """Whether FSDP manages any of `parameters`, in its sharded or its gathered form."""
-    fsdp = sys.modules.get("torch.distributed.fsdp")
-    if fsdp is None or not parameters:
-        return False
-    modules = list(sys.modules["torch.distributed._composable_state"]._module_state_mapping)
-    sharded = [module for module in modules if isinstance(module, fsdp.FSDPModule)]
+    sharded = fully_sharded_modules() if parameters else []
     current = {id(parameter) for module in sharded for parameter in module.parameters()}
     return any(
         id(p) in current

@@ -14,7 +14,7 @@ from ._barrier_hooks import stopping
 from ._distributed import check_parameters
 from ._graph import Barrier, Edge, edge_of, fed_densely, reached, walk
 from ._hidden import check_visible
-from ._junction import behind_junctions, join, zeros_for
+from ._junction import Capture, behind_junctions, join, zeros_for
 from ._scope import scope
 
 # Where a source sits in the graph, or None if it is a constant.
@@ -117,7 +117,7 @@ class Backprop:
             if batch or edge_of(self._places[index]) in dense:
                 zeros[index] = x.new_zeros(batch + x.shape) if batch else torch.zeros_like(x)
             else:
-                grads[index] = zeros_for(x, is_sparse=True)()
+                grads[index] = zeros_for(Capture(x, is_sparse=True))()
         for index, grad in zip(zeros, join([*zeros.values()], linked=self._roots), strict=True):
             grads[index] = grad
 

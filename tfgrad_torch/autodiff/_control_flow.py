@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .._core.dtensors import whole
 from .._core.torch_internals import TreeSpec, func_transform_is_active, is_jit_tracing, pytree
 from . import _arguments, _structure
 from ._junction import Capture, join
@@ -122,7 +123,7 @@ def check_callables(op: str, functions: Sequence[tuple[str, object]]) -> None:
 def as_predicate(op: str, name: str, value: Any) -> Any:
     if isinstance(value, (bool, torch.SymBool)):
         return value
-    predicate = _arguments.as_tensor(op, name, value)
+    predicate = whole(_arguments.as_tensor(op, name, value))
     if _arguments.is_differentiable(predicate):
         raise TypeError(
             f"{op}: {name} must be a bool, got {_arguments.describe(value)}. "

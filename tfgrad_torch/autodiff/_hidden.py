@@ -64,7 +64,7 @@ def _check_checkpoint(op: str, node: Any, marked: Sequence[Any]) -> None:
             arguments[place] = tensor.detach()
         with torch.enable_grad():
             captured = trace(lambda: node.run_function(*arguments))[1]
-        hidden = reached(edge_of(tensor) for tensor, _ in captured)
+        hidden = reached(edge_of(capture.tensor) for capture in captured)
         if not any(_arguments.is_recorded(x) and edge_of(x) in hidden for x in marked):
             return
     except Exception:  # It cannot be traced, so it may use anything.

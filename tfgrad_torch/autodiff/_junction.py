@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 from torch.autograd.graph import Node
 
+from .._core.dtensors import zeros_maker
 from .._core.slices import no_slices
 from .._core.torch_internals import func_transform_is_active, is_vectorised
 from ._graph import Barrier, Edge, reached
@@ -24,11 +25,18 @@ class Capture(NamedTuple):
 
     tensor: Tensor
     is_sparse: bool = False
+    is_fully_sharded: bool = False
 
 
-def zeros_for(tensor: Tensor, is_sparse: bool) -> Callable[[], Tensor]:
-    make: Any = no_slices if is_sparse else torch.zeros
-    return functools.partial(make, tensor.shape, dtype=tensor.dtype, device=tensor.device)
+def zeros_for(capture: Capture) -> Callable[[], Tensor | None]:
+    tensor = capture.tensor
+    if capture.is_sparse:
+        return functools.partial(no_slices, tensor.shape, tensor.dtype, tensor.device)
+    make = zeros_maker(tensor)
+    if capture.is_fully_sharded:
+        # FSDP may still be writing a gradient that is there, on a stream of its own.
+        return lambda: make() if tensor.grad is None else None
+    return make
 
 
 class Junction(torch.autograd.Function):
@@ -36,18 +44,15 @@ class Junction(torch.autograd.Function):
 
     @staticmethod
     def forward(
-        ctx: Any, copied: int, is_sparse: list[bool], *inputs: Tensor
+        ctx: Any, copied: int, zeroed: Sequence[Capture], *inputs: Tensor
     ) -> tuple[Tensor, ...]:
         _junctions.add(ctx)
         # Zeros sent back through a result that nobody used could meet an inf there.
         ctx.set_materialize_grads(False)
         # Metadata only, so that the inputs may be freed or changed in place.
-        zeroed = len(is_sparse)
-        ctx.zeroed = [
-            zeros_for(t, sparse) for t, sparse in zip(inputs[copied:], is_sparse, strict=False)
-        ]
-        ctx.sparse_inputs = {copied + i for i, sparse in enumerate(is_sparse) if sparse}
-        ctx.copied, ctx.linked = copied, len(inputs) - copied - zeroed
+        ctx.zeroed = list(map(zeros_for, zeroed))
+        ctx.sparse_inputs = {copied + i for i, capture in enumerate(zeroed) if capture.is_sparse}
+        ctx.copied, ctx.linked = copied, len(inputs) - copied - len(zeroed)
         # An output of no size, through which the gradients can point back at this node.
         anchor = torch.empty(0, device=inputs[0].device)
         ctx.save_for_backward(anchor)
@@ -93,7 +98,7 @@ def join(
     # A Function like this one fails under torch.func, and loses the graph of a vectorised pass.
     if func_transform_is_active() or any(map(is_vectorised, values)):
         return list(values)
-    return list(Junction.apply(len(values), [c.is_sparse for c in zeroed], *inputs)[:-1])
+    return list(Junction.apply(len(values), zeroed, *inputs)[:-1])
 
 
 def tied(value: Tensor, other: Tensor) -> Tensor:

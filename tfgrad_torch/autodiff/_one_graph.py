@@ -75,10 +75,10 @@ def repeat(
             )
         return results
 
-    start = (torch.zeros((), dtype=torch.int64), *_copies(values))
+    start = _tied_to(turn, (torch.zeros((), dtype=torch.int64), *_copies(values)))
 
     def some_turns() -> tuple[Tensor, ...]:
-        return tuple(_copies(internals.while_loop(goes_on, turn, _tied_to(turn, start))))
+        return tuple(_copies(internals.while_loop(goes_on, turn, start)))
 
     return list(_choose(goes_on(*start), some_turns, lambda: tuple(_copies(start))))[1:]
 

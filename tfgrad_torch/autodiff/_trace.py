@@ -10,10 +10,10 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from .._core.torch_internals import (
-    FakeTensor,
     FakeTensorMode,
     fake_like,
     fake_tensors,
+    is_fake,
     pytree,
     unset_fake_temporarily,
     was_changed_in_place,
@@ -21,7 +21,7 @@ from .._core.torch_internals import (
 from . import _arguments
 from ._graph import edge_of, fed_densely, reached, walk
 from ._junction import Capture, join
-from ._module_state import modules_restored
+from ._module_state import fsdp_suspended, modules_restored
 from ._scope import scope
 from ._traced_indexing import without_values
 
@@ -76,7 +76,7 @@ class Trace(TorchFunctionMode):
         captures: dict[int, Capture] = {}
         for edge in passed | stopped:
             tensor = self._original(intermediates.get(edge, getattr(edge[0], "variable", None)))
-            if tensor is not None and not isinstance(tensor, FakeTensor) and tensor.requires_grad:
+            if tensor is not None and not is_fake(tensor) and tensor.requires_grad:
                 is_sparse = edge not in dense and captures.get(id(tensor), (None, True))[1]
                 captures[id(tensor)] = Capture(tensor, is_sparse)
         return list(captures.values())
@@ -85,7 +85,7 @@ class Trace(TorchFunctionMode):
         return self._originals[id(value)][1] if id(value) in self._originals else value
 
     def stand_in(self, tensor: Tensor) -> Tensor:
-        if isinstance(tensor, FakeTensor):
+        if is_fake(tensor):
             return tensor
         if _arguments.is_handle(tensor):
             raise RuntimeError("it would initialise a lazy module; run that module once first")
@@ -119,7 +119,7 @@ class Trace(TorchFunctionMode):
                 continue
             with unset_fake_temporarily():
                 connected = edge_of(real) in reached(
-                    edge_of(t) for t, _ in self.captures_of(outputs)
+                    edge_of(c.tensor) for c in self.captures_of(outputs)
                 )
             if connected:
                 with torch.set_grad_enabled(options["create_graph"]):
@@ -140,20 +140,22 @@ def is_tracing() -> bool:
 
 def trace(function: Callable[[], Any]) -> tuple[Any, list[Capture]]:
     """What `function` returns, without data, and the real tensors that this depends on."""
-    with _isolated(), fake_tensors(_ESCAPED) as fake_mode:
+    with _isolated() as sharded, fake_tensors(_ESCAPED) as fake_mode:
         with Trace(fake_mode) as mode:
             result = function()
         outputs = list(map(mode.stand_in, filter(_arguments.is_tensor, pytree.tree_leaves(result))))
         with unset_fake_temporarily():
-            return result, mode.captures_of(outputs)
+            captures = mode.captures_of(outputs)
+    return result, [c._replace(is_fully_sharded=id(c.tensor) in sharded) for c in captures]
 
 
 @contextlib.contextmanager
-def _isolated() -> Iterator[None]:
+def _isolated() -> Iterator[set[int]]:
     """Keeps fake tensors away from whatever outlives the trace or needs their data."""
     with contextlib.ExitStack() as stack:
         stack.enter_context(_one_trace_at_a_time)
         stack.enter_context(torch.compiler.set_stance("force_eager"))
+        sharded = stack.enter_context(fsdp_suspended())
         stack.enter_context(modules_restored())
         # Shadows the hooks of activation checkpointing and offloading.
         stack.enter_context(torch.autograd.graph.saved_tensors_hooks(Tensor.detach, lambda t: t))
@@ -164,4 +166,4 @@ def _isolated() -> Iterator[None]:
         scope.loop_variables = frozenset()
         stack.callback(setattr, _thread, "is_tracing", False)
         _thread.is_tracing = True
-        yield
+        yield sharded

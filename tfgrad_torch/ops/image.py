@@ -12,6 +12,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from .._core import shards
 from .._core.convert import IntegersLike, TensorLike, as_choice, as_single, as_sizes, as_tensor
 from .._core.dtypes import COMMON_INTEGERS, FLOATS
 from .._core.memory import check_fits_memory
@@ -123,7 +124,7 @@ class ResizeMethod:
     BILINEAR, NEAREST_NEIGHBOR, BICUBIC = "bilinear", "nearest", "bicubic"
 
 
-@op("image.resize", thin=True)
+@op("image.resize", thin=True, sharding=shards.batched("images"))
 def resize(
     images: TensorLike,
     size: IntegersLike,
@@ -146,7 +147,7 @@ def resize(
     return _resized(x, sizes, method, False, True)
 
 
-@op("v1.image.resize", "v1.image.resize_images", thin=True)
+@op("v1.image.resize", "v1.image.resize_images", thin=True, sharding=shards.batched("images"))
 def resize_v1(
     images: TensorLike,
     size: IntegersLike,
@@ -202,7 +203,7 @@ def _resize_v1(op_name: str, method: str) -> Resize:
             bool(half_pixel_centers),
         )
 
-    return op(f"v1.image.{op_name}", thin=True)(function)
+    return op(f"v1.image.{op_name}", thin=True, sharding=shards.batched("images"))(function)
 
 
 resize_bilinear = _resize_v1("resize_bilinear", "bilinear")

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .._core import shards
 from .._core.checks import check_broadcasts_to, check_rank, check_shape
 from .._core.convert import (
     DTypeLike,
@@ -163,7 +164,7 @@ def stateless_truncated_normal(
     return _normal(op, philox.truncated_normal, _state(op, seed, alg), shape, mean, stddev, dtype)
 
 
-@op("random.uniform", thin=True)
+@op("random.uniform", thin=True, sharding=shards.gathered_and_drawing)
 def uniform(
     shape: IntegersLike,
     minval: TensorLike = 0,
@@ -179,7 +180,7 @@ def uniform(
     return _uniform("uniform", _fresh_state("uniform", seed), shape, minval, maxval, dtype)
 
 
-@op("random.normal", thin=True)
+@op("random.normal", thin=True, sharding=shards.gathered_and_drawing)
 def normal(
     shape: IntegersLike,
     mean: TensorLike = 0.0,
@@ -197,7 +198,7 @@ def normal(
     )
 
 
-@op("random.truncated_normal", thin=True)
+@op("random.truncated_normal", thin=True, sharding=shards.gathered_and_drawing)
 def truncated_normal(
     shape: IntegersLike,
     mean: TensorLike = 0.0,
@@ -250,7 +251,7 @@ def stateless_dropout(
     return _dropout(op, x, rate, noise_shape, _state(op, seed, rng_alg, beside=x))
 
 
-@op("nn.dropout", thin=True)
+@op("nn.dropout", thin=True, sharding=shards.gathered_and_drawing)
 def dropout(
     x: TensorLike,
     rate: TensorLike,

@@ -8,6 +8,7 @@ negative id is dropped and gets zero gradient.
 import torch
 from torch import Tensor
 
+from .._core import shards
 from .._core.binding import Saved, bind, is_first_order
 from .._core.convert import SizeLike, TensorLike, as_indices, as_size, as_tensor
 from .._core.dtypes import FLOATS, NUMBERS, REAL, DTypes, for_true_division
@@ -49,7 +50,7 @@ class SegmentSum(UnsortedSegmentSum):
     signature = SORTED
 
 
-@op("math.segment_sum", "segment_sum")
+@op("math.segment_sum", "segment_sum", sharding=shards.summed_runs)
 def segment_sum(
     data: TensorLike,
     segment_ids: TensorLike,
@@ -64,7 +65,7 @@ def segment_sum(
     return SegmentSum.call(*_arguments("segment_sum", data, segment_ids, num_segments, NUMBERS))
 
 
-@op("math.unsorted_segment_sum", "unsorted_segment_sum")
+@op("math.unsorted_segment_sum", "unsorted_segment_sum", sharding=shards.summed_segments)
 def unsorted_segment_sum(
     data: TensorLike, segment_ids: TensorLike, num_segments: SizeLike, name: str | None = None
 ) -> Tensor:
@@ -88,7 +89,7 @@ class SegmentMean(Segment):
         return divide_by_count(g, _by_row(counts, g), cls.op_name.partition("segment_")[2])
 
 
-@op("math.segment_mean", "segment_mean")
+@op("math.segment_mean", "segment_mean", sharding=shards.segments)
 def segment_mean(
     data: TensorLike,
     segment_ids: TensorLike,
@@ -110,7 +111,7 @@ class UnsortedSegmentMean(SegmentMean):
     signature, dtypes = UNSORTED, FLOATS
 
 
-@op("math.unsorted_segment_mean", "unsorted_segment_mean")
+@op("math.unsorted_segment_mean", "unsorted_segment_mean", sharding=shards.segments)
 def unsorted_segment_mean(
     data: TensorLike, segment_ids: TensorLike, num_segments: SizeLike, name: str | None = None
 ) -> Tensor:
@@ -129,7 +130,7 @@ class UnsortedSegmentSqrtN(SegmentMean):
     signature, dtypes = UNSORTED, FLOATS
 
 
-@op("math.unsorted_segment_sqrt_n", "unsorted_segment_sqrt_n")
+@op("math.unsorted_segment_sqrt_n", "unsorted_segment_sqrt_n", sharding=shards.segments)
 def unsorted_segment_sqrt_n(
     data: TensorLike, segment_ids: TensorLike, num_segments: SizeLike, name: str | None = None
 ) -> Tensor:
@@ -174,7 +175,7 @@ def _product_of_other_zeros(zeros: Tensor, count: Tensor, ids: Tensor, size: int
     return torch.where(count == 2, one, torch.where(count == 3, two, 0))
 
 
-@op("math.segment_prod", "segment_prod")
+@op("math.segment_prod", "segment_prod", sharding=shards.segments)
 def segment_prod(
     data: TensorLike,
     segment_ids: TensorLike,
@@ -196,7 +197,7 @@ class UnsortedSegmentProd(SegmentProd):
     signature = UNSORTED
 
 
-@op("math.unsorted_segment_prod", "unsorted_segment_prod")
+@op("math.unsorted_segment_prod", "unsorted_segment_prod", sharding=shards.segments)
 def unsorted_segment_prod(
     data: TensorLike, segment_ids: TensorLike, num_segments: SizeLike, name: str | None = None
 ) -> Tensor:
@@ -225,7 +226,7 @@ class SegmentMin(_Extreme):
     signature = SORTED
 
 
-@op("math.segment_min", "segment_min")
+@op("math.segment_min", "segment_min", sharding=shards.segments)
 def segment_min(
     data: TensorLike,
     segment_ids: TensorLike,
@@ -246,7 +247,7 @@ class SegmentMax(_Extreme):
     signature = SORTED
 
 
-@op("math.segment_max", "segment_max")
+@op("math.segment_max", "segment_max", sharding=shards.segments)
 def segment_max(
     data: TensorLike,
     segment_ids: TensorLike,
@@ -266,7 +267,7 @@ class UnsortedSegmentMin(_Extreme):
     signature = UNSORTED
 
 
-@op("math.unsorted_segment_min", "unsorted_segment_min")
+@op("math.unsorted_segment_min", "unsorted_segment_min", sharding=shards.segments)
 def unsorted_segment_min(
     data: TensorLike, segment_ids: TensorLike, num_segments: SizeLike, name: str | None = None
 ) -> Tensor:
@@ -285,7 +286,7 @@ class UnsortedSegmentMax(_Extreme):
     signature = UNSORTED
 
 
-@op("math.unsorted_segment_max", "unsorted_segment_max")
+@op("math.unsorted_segment_max", "unsorted_segment_max", sharding=shards.segments)
 def unsorted_segment_max(
     data: TensorLike, segment_ids: TensorLike, num_segments: SizeLike, name: str | None = None
 ) -> Tensor:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Protocol
 import torch
 from torch import Tensor
 
+from .._core import shards
 from .._core.checks import check_has_axes, check_rank, check_same_shape
 from .._core.convert import SizeLike, TensorLike, as_choice, as_indices, as_size, as_tensor, brief
 from .._core.dtypes import FLOATS, REAL
@@ -101,7 +102,7 @@ def _sparse_segment(op_name: str, combiner: str) -> SparseSegment:
         f"`unsorted_{op_name}` of the rows of `data` at `indices`, for sorted `segment_ids`.\n\n"
         "Gradient: dense, or with `sparse_gradient` one sparse row for each distinct index."
     )
-    return op(f"sparse.{op_name}", thin=True)(function)
+    return op(f"sparse.{op_name}", thin=True, sharding=shards.columns("data"))(function)
 
 
 segment_sum = _sparse_segment("segment_sum", "sum")
@@ -129,7 +130,7 @@ def _rows_and_values(argument: str, value: Any, beside: Tensor) -> tuple[Tensor,
     return ids_of(value)[order], values_of(value)[order]
 
 
-@op("nn.embedding_lookup_sparse", thin=True)
+@op("nn.embedding_lookup_sparse", thin=True, sharding=shards.columns("params"))
 def embedding_lookup_sparse(
     params: TensorLike,
     sp_ids: Tensor | SparseTensor,

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from .._core.binding import define, without_autograd
 from .._core.checks import is_concrete
+from .._core.dtensors import is_dtensor, placed_like
 from .._core.dtypes import NARROW_FLOATS, widened
 from .._core.slices import ids_of, values_of
 from .._core.torch_internals import never_compiled
@@ -42,6 +43,10 @@ class Target(NamedTuple):
 
 def apply(update: Update, decay: Number, targets: Sequence[Target], *, by_row: bool) -> None:
     """`decay` is the share that each weight loses first. `by_row` squares repeats one by one."""
+    if is_dtensor(targets[0].weight) and not torch.compiler.is_compiling():
+        # Every rule works element by element, and each slot is sharded as its weight is.
+        apply(update, decay, list(map(_local, targets)), by_row=by_row)
+        return torch.autograd.graph.increment_version([target.weight for target in targets])
     dense = []
     for target in targets:
         if target.gradient.is_sparse:
@@ -50,6 +55,13 @@ def apply(update: Update, decay: Number, targets: Sequence[Target], *, by_row: b
             dense.append(target)
     if dense:
         _apply_fused(update.rule, decay, dense)
+
+
+def _local(target: Target) -> Target:
+    # PyTorch's own ops may have replicated a gradient that has one row.
+    tensors: typing.Any = target.weight, placed_like(target.gradient, target.weight), *target.slots
+    weight, gradient, *slots = [t.to_local() for t in tensors]
+    return Target(weight, gradient, slots)
 
 
 def summed_rows(gradient: Tensor, *values: Tensor) -> tuple[Tensor, ...]:

@@ -11,8 +11,9 @@ from torch import Tensor
 from torch.optim.optimizer import ParamsT
 
 from .._core.distributed import KEPT_DENSE
+from .._core.dtensors import placed_like
 from .._core.dtypes import FLOATS
-from .._core.torch_internals import never_compiled
+from .._core.torch_internals import PROCESS_GROUPS, never_compiled
 from . import applying
 from .applying import Target, Update
 from .gradients import Gradients, Group, checked_gradient, clipped, unscaled
@@ -185,6 +186,8 @@ class Optimizer(torch.optim.Optimizer):
                 # PyTorch has checked a dense `.grad`.
                 is_checked = pairs is None and gradient.layout is torch.strided
                 found[i] = gradient if is_checked else checked_gradient(owner, gradient, weight)
+                if PROCESS_GROUPS:
+                    found[i] = placed_like(found[i], weight)
         if pairs and sum(map(len, gradients)) != len([g for g, _ in pairs if g is not None]):
             raise ValueError(
                 f"{owner}: grads_and_vars must hold (gradient, parameter) pairs, with each "

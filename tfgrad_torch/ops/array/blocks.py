@@ -4,6 +4,7 @@ import math
 
 from torch import Tensor
 
+from ..._core import shards
 from ..._core.checks import check_rank
 from ..._core.convert import (
     IntegersLike,
@@ -88,7 +89,7 @@ def _images(
     return x.movedim(channels, 3), as_size(op, "block_size", block_size, 2), channels
 
 
-@op("nn.space_to_depth", thin=True)
+@op("nn.space_to_depth", thin=True, sharding=shards.batched("input"))
 def space_to_depth(
     input: TensorLike, block_size: SizeLike, data_format: str = "NHWC", name: str | None = None
 ) -> Tensor:
@@ -104,7 +105,7 @@ def space_to_depth(
     return grid.transpose(2, 3).flatten(3).movedim(3, channels)
 
 
-@op("nn.depth_to_space", thin=True)
+@op("nn.depth_to_space", thin=True, sharding=shards.batched("input"))
 def depth_to_space(
     input: TensorLike, block_size: SizeLike, data_format: str = "NHWC", name: str | None = None
 ) -> Tensor:

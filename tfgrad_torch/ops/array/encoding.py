@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from ..._core import shards
 from ..._core.checks import common_device, is_zero
 from ..._core.convert import (
     DTypeLike,
@@ -21,7 +22,7 @@ from ..._core.registry import op
 from ..._core.unsigned import with_dtype_of
 
 
-@op("one_hot")
+@op("one_hot", sharding=shards.encoding)
 def one_hot(
     indices: TensorLike,
     depth: SizeLike,

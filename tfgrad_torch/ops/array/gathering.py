@@ -5,6 +5,7 @@ import operator
 
 from torch import Tensor
 
+from ..._core import shards
 from ..._core.checks import check_has_axes, common_device
 from ..._core.convert import SizeLike, TensorLike, as_dim, as_indices, as_integer, as_tensor
 from ..._core.dtypes import ANY, NARROW_FLOATS, as_signed_bits
@@ -55,7 +56,7 @@ def _elements(params: Tensor, ids: Tensor, batch: int) -> Tensor:
     return with_dtype_of(picked.reshape((*outer, *own)), params.dtype)
 
 
-@op("gather")
+@op("gather", sharding=shards.gathering("indices"))
 def gather(
     params: TensorLike,
     indices: TensorLike,
@@ -98,7 +99,7 @@ def gather(
     return _rows(params, ids, batch, dim, dim + 1)
 
 
-@op("gather_nd")
+@op("gather_nd", sharding=shards.indexed("params"))
 def gather_nd(
     params: TensorLike,
     indices: TensorLike,

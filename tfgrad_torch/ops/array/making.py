@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..._core import shards
 from ..._core.checks import check_rank
 from ..._core.convert import (
     DTypeLike,
@@ -62,7 +63,7 @@ def _converted(op: str, value: Any, dtype: DTypeLike | None) -> Tensor:
     return tensor.to(torch.empty(0).device) if is_on_host and tensor.dim() else tensor
 
 
-@op("convert_to_tensor", thin=True)
+@op("convert_to_tensor", thin=True, sharding=shards.pointwise)
 def convert_to_tensor(
     value: TensorLike,
     dtype: DTypeLike | None = None,
@@ -103,7 +104,7 @@ def constant(
     )
 
 
-@op("cast", thin=True)
+@op("cast", thin=True, sharding=shards.pointwise)
 def cast(x: TensorLike, dtype: DTypeLike, name: str | None = None) -> Tensor:
     """x in another dtype. Floats round towards zero, and complex numbers lose their imaginary part.
 
@@ -117,7 +118,7 @@ def cast(x: TensorLike, dtype: DTypeLike, name: str | None = None) -> Tensor:
     return (x.real if x.is_complex() and not wanted.is_complex else x).to(wanted)
 
 
-@op("identity", thin=True)
+@op("identity", thin=True, sharding=shards.pointwise)
 def identity(input: TensorLike, name: str | None = None) -> Tensor:
     """A copy.
 
@@ -191,7 +192,7 @@ def _full_like(
     )
 
 
-@op("zeros_like", thin=True)
+@op("zeros_like", thin=True, sharding=shards.pointwise)
 def zeros_like(
     input: TensorLike, dtype: DTypeLike | None = None, name: str | None = None, layout: None = None
 ) -> Tensor:
@@ -202,7 +203,7 @@ def zeros_like(
     return _full_like("zeros_like", input, 0, dtype, layout)
 
 
-@op("ones_like", thin=True)
+@op("ones_like", thin=True, sharding=shards.pointwise)
 def ones_like(
     input: TensorLike, dtype: DTypeLike | None = None, name: str | None = None, layout: None = None
 ) -> Tensor:

@@ -6,6 +6,7 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
+from ..._core import shards
 from ..._core.binding import (
     Context,
     Derivatives,
@@ -109,7 +110,7 @@ class DynamicPartition(Op[[Tensor, Tensor, int], Sequence[Tensor]]):
         return tuple(parts), (1,) * count
 
 
-@op("dynamic_partition")
+@op("dynamic_partition", sharding=shards.columns("data", "partitions"))
 def dynamic_partition(
     data: TensorLike, partitions: TensorLike, num_partitions: SizeLike, name: str | None = None
 ) -> list[Tensor]:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from ..._core import shards
 from ..._core.binding import Context, Derivatives, Op, Saved, bind, only_tangent
 from ..._core.checks import check_has_axes, common_device
 from ..._core.convert import (
@@ -42,7 +43,7 @@ def _targets(
     return row_ids(op, indices, sizes, True, policy), math.prod(sizes)
 
 
-@op("scatter_nd")
+@op("scatter_nd", sharding=shards.indexed("updates"))
 def scatter_nd(
     indices: TensorLike,
     updates: TensorLike,
@@ -78,7 +79,7 @@ def _convert(
     return tensor, indices, updates
 
 
-@op("tensor_scatter_nd_add")
+@op("tensor_scatter_nd_add", sharding=shards.indexed("tensor", "updates"))
 def tensor_scatter_nd_add(
     tensor: TensorLike,
     indices: TensorLike,
@@ -105,7 +106,7 @@ def _added(
     return with_dtype_of(combine(as_signed_bits(tensor), sums.reshape(tensor.shape)), tensor.dtype)
 
 
-@op("tensor_scatter_nd_sub")
+@op("tensor_scatter_nd_sub", sharding=shards.indexed("tensor", "updates"))
 def tensor_scatter_nd_sub(
     tensor: TensorLike,
     indices: TensorLike,
@@ -136,7 +137,7 @@ def _extreme(
     return reduced[:rows].reshape(tensor.shape)
 
 
-@op("tensor_scatter_nd_min", thin=True)
+@op("tensor_scatter_nd_min", thin=True, sharding=shards.indexed("tensor", "updates"))
 def tensor_scatter_nd_min(
     tensor: TensorLike,
     indices: TensorLike,
@@ -151,7 +152,7 @@ def tensor_scatter_nd_min(
     return _extreme("tensor_scatter_nd_min", tensor, indices, updates, bad_indices_policy)
 
 
-@op("tensor_scatter_nd_max", thin=True)
+@op("tensor_scatter_nd_max", thin=True, sharding=shards.indexed("tensor", "updates"))
 def tensor_scatter_nd_max(
     tensor: TensorLike,
     indices: TensorLike,
@@ -238,7 +239,7 @@ def _last_writes(ids: Tensor, rows: int) -> Tensor:
     return torch.where(last.gather(0, places) == turns, ids, -1)
 
 
-@op("tensor_scatter_nd_update")
+@op("tensor_scatter_nd_update", sharding=shards.indexed("tensor", "updates"))
 def tensor_scatter_nd_update(
     tensor: TensorLike,
     indices: TensorLike,

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..._core import shards
 from ..._core.checks import check_rank, common_device
 from ..._core.convert import (
     AxesLike,
@@ -47,7 +48,7 @@ def _any_layout(op: str, x: TensorLike) -> Tensor:
     return x if isinstance(x, Tensor) else as_tensor(op, "input", x)
 
 
-@op("shape", thin=True)
+@op("shape", thin=True, sharding=shards.by_itself("input"))
 def shape(input: TensorLike, out_type: DTypeLike | None = None, name: str | None = None) -> Tensor:
     """The sizes, as an int32 vector on the CPU, so that reading them never waits for a GPU.
 
@@ -58,7 +59,7 @@ def shape(input: TensorLike, out_type: DTypeLike | None = None, name: str | None
     return _measured("shape", list(_any_layout("shape", input).shape), out_type)
 
 
-@op("size", thin=True)
+@op("size", thin=True, sharding=shards.by_itself("input"))
 def size(input: TensorLike, out_type: DTypeLike | None = None, name: str | None = None) -> Tensor:
     """The number of elements, as `shape` gives a size.
 
@@ -67,7 +68,7 @@ def size(input: TensorLike, out_type: DTypeLike | None = None, name: str | None 
     return _measured("size", _any_layout("size", input).numel(), out_type)
 
 
-@op("rank", thin=True)
+@op("rank", thin=True, sharding=shards.by_itself("input"))
 def rank(input: TensorLike, name: str | None = None) -> Tensor:
     """The number of axes, as `shape` gives a size.
 
@@ -76,7 +77,7 @@ def rank(input: TensorLike, name: str | None = None) -> Tensor:
     return _measured("rank", _any_layout("rank", input).dim(), None)
 
 
-@op("reshape", thin=True)
+@op("reshape", thin=True, sharding=shards.reshaping)
 def reshape(tensor: TensorLike, shape: IntegersLike, name: str | None = None) -> Tensor:
     """The elements in row-major order under a new shape, in which one size may be −1.
 
@@ -85,7 +86,7 @@ def reshape(tensor: TensorLike, shape: IntegersLike, name: str | None = None) ->
     return as_tensor("reshape", "tensor", tensor).reshape(as_sizes("reshape", "shape", shape, -1))
 
 
-@op("transpose", thin=True)
+@op("transpose", thin=True, sharding=shards.transposing)
 def transpose(
     a: TensorLike, perm: AxesLike = None, conjugate: bool = False, name: str | None = None
 ) -> Tensor:
@@ -100,7 +101,7 @@ def transpose(
     return (x.conj_physical() if conjugate else x).permute(dims[::-1] if perm is None else dims)
 
 
-@op("expand_dims", thin=True)
+@op("expand_dims", thin=True, sharding=shards.expanding)
 def expand_dims(input: TensorLike, axis: IntegersLike, name: str | None = None) -> Tensor:
     """A new axis of size 1.
 
@@ -112,7 +113,7 @@ def expand_dims(input: TensorLike, axis: IntegersLike, name: str | None = None) 
     )
 
 
-@op("squeeze", thin=True)
+@op("squeeze", thin=True, sharding=shards.reducing("input"))
 def squeeze(input: TensorLike, axis: AxesLike = None, name: str | None = None) -> Tensor:
     """Without the given axes, which must have size 1; or without every such axis.
 
@@ -136,7 +137,7 @@ def broadcast_to(input: TensorLike, shape: IntegersLike, name: str | None = None
     )
 
 
-@op("concat", thin=True)
+@op("concat", thin=True, sharding=shards.joining("values", "concatenated"))
 def concat(values: Sequence[TensorLike], axis: SizeLike, name: str | None = None) -> Tensor:
     """The tensors joined along an axis.
 
@@ -152,7 +153,7 @@ def concat(values: Sequence[TensorLike], axis: SizeLike, name: str | None = None
     return torch.cat(tensors, dim)
 
 
-@op("stack", thin=True)
+@op("stack", thin=True, sharding=shards.joining("values", "stacked"))
 def stack(values: Sequence[TensorLike], axis: SizeLike = 0, name: str | None = None) -> Tensor:
     """Tensors of one shape, joined along a new axis.
 
@@ -169,7 +170,7 @@ def stack(values: Sequence[TensorLike], axis: SizeLike = 0, name: str | None = N
     return torch.stack([tensor.to(device) for tensor in tensors], dim)
 
 
-@op("unstack", thin=True)
+@op("unstack", thin=True, sharding=shards.reducing("value", default=0))
 def unstack(
     value: TensorLike, num: SizeLike | None = None, axis: SizeLike = 0, name: str | None = None
 ) -> list[Tensor]:
@@ -186,7 +187,7 @@ def unstack(
     return list(parts)
 
 
-@op("split", thin=True)
+@op("split", thin=True, sharding=shards.along("value", default=0))
 def split(
     value: TensorLike,
     num_or_size_splits: IntegersLike,

@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ..._core import shards
 from ..._core.checks import check_has_axes, check_rank, check_shape
 from ..._core.convert import (
     LOWEST,
@@ -107,7 +108,7 @@ def _flip(x: Tensor, dims: Sequence[int]) -> Tensor:
     return from_signed_bits(as_signed_bits(x).flip(list(dims)), x.dtype)
 
 
-@op("reverse", thin=True)
+@op("reverse", thin=True, sharding=shards.along("tensor"))
 def reverse(tensor: TensorLike, axis: IntegersLike, name: str | None = None) -> Tensor:
     """The order turned round along each of the axes.
 
@@ -143,7 +144,7 @@ def reverse_sequence(
     return from_signed_bits(turned.movedim((0, 1), dims), x.dtype)
 
 
-@op("roll", thin=True)
+@op("roll", thin=True, sharding=shards.along("input"))
 def roll(
     input: TensorLike, shift: IntegersLike, axis: IntegersLike, name: str | None = None
 ) -> Tensor:
@@ -189,7 +190,7 @@ def repeat(
     return from_signed_bits(as_signed_bits(x).repeat_interleave(counts, dim), x.dtype)
 
 
-@op("boolean_mask", thin=True)
+@op("boolean_mask", thin=True, sharding=shards.columns("tensor", "mask"))
 def boolean_mask(
     tensor: TensorLike, mask: TensorLike, axis: SizeLike | None = None, name: str | None = None
 ) -> Tensor:

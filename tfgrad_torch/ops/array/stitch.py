@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..._core import shards
 from ..._core.binding import (
     Context,
     Derivatives,
@@ -190,7 +191,7 @@ class DynamicStitch(Op[[Tensors, Tensors, int | None, bool], Tensor]):
         return cls.call(indices, data, size, feed), 1
 
 
-@op("dynamic_stitch", "parallel_dynamic_stitch")
+@op("dynamic_stitch", "parallel_dynamic_stitch", sharding=shards.stitching)
 def dynamic_stitch(
     indices: Parts,
     data: Parts,

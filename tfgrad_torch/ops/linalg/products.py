@@ -5,6 +5,7 @@ import operator
 import torch
 from torch import Tensor
 
+from ..._core import shards
 from ..._core.checks import check_has_axes
 from ..._core.convert import (
     DTypeLike,
@@ -42,7 +43,7 @@ def _turned(op: str, argument: str, x: Tensor, transposes: bool, is_adjoint: boo
     return x.conj_physical().mT if is_adjoint else x.mT if transposes else x
 
 
-@op("linalg.matmul", "matmul", thin=True)
+@op("linalg.matmul", "matmul", thin=True, sharding=shards.multiplying)
 def matmul(
     a: TensorLike,
     b: TensorLike,

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from ..._core import shards
 from ..._core.binding import Context, Derivatives, Saved, bind
 from ..._core.checks import is_readable
 from ..._core.convert import TensorLike, as_operands
@@ -50,7 +51,7 @@ class Maximum(_Choice):
         return from_sort_keys(torch.maximum(as_sort_keys(x), as_sort_keys(y)), x.dtype)
 
 
-@op("math.maximum", "maximum")
+@op("math.maximum", "maximum", sharding=shards.pointwise)
 def maximum(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     """The greater of x and y; NaN if either is.
 
@@ -72,7 +73,7 @@ class Minimum(_Choice):
         return from_sort_keys(torch.minimum(as_sort_keys(x), as_sort_keys(y)), x.dtype)
 
 
-@op("math.minimum", "minimum")
+@op("math.minimum", "minimum", sharding=shards.pointwise)
 def minimum(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     """The lesser of x and y; NaN if either is.
 
@@ -133,7 +134,7 @@ class FloorMod(Pointwise):
         return g * -(x / y).detach().floor()
 
 
-@op("math.floormod", "math.mod", "floormod", "mod")
+@op("math.floormod", "math.mod", "floormod", "mod", sharding=shards.pointwise)
 def floormod(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     """The remainder of x over y, with the sign of y. An integer y of 0 is a `ValueError`.
 
@@ -190,7 +191,7 @@ def _log_or_zero(x: Tensor) -> Tensor:
     return torch.where(x != 0 if x.is_complex() else x > 0, x, 1).log()
 
 
-@op("math.pow", "pow")
+@op("math.pow", "pow", sharding=shards.pointwise)
 def pow(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     """x to the power y, as in C. A negative integer exponent is a `ValueError`.
 
@@ -226,7 +227,7 @@ class SquaredDifference(Pointwise):
         return dx.sum_to_size(x.shape), -dx.sum_to_size(y.shape)
 
 
-@op("math.squared_difference", "squared_difference")
+@op("math.squared_difference", "squared_difference", sharding=shards.pointwise)
 def squared_difference(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     """(x − y)². For complex operands it is |x − y|², in their dtype.
 

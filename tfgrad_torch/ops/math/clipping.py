@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..._core import shards
 from ..._core.checks import check_broadcasts_to
 from ..._core.convert import (
     AxesLike,
@@ -21,6 +22,7 @@ from ..._core.convert import (
     brief,
     scalar_like,
 )
+from ..._core.dtensors import whole, whole_sum
 from ..._core.dtypes import FLOATS, REAL, widened
 from ..._core.registry import op
 from ..._core.releases import DEFAULT, Rules
@@ -34,14 +36,15 @@ def _clip_by_norm(t: TensorLike, clip_norm: TensorLike, axes: AxesLike, rules: R
     op = "clip_by_norm"
     t = as_tensor(op, "t", t, FLOATS)
     wide = widened(t)
-    squares = sum_of_squares(wide, as_dims(op, "axes", axes, t.dim()))
+    squares = whole(shards.summed(sum_of_squares, wide, as_dims(op, "axes", axes, t.dim())))
     bound = as_bound(op, "clip_norm", clip_norm, "t", t, squares)
     if rules.clip_floors_bound:
         bound = Maximum.call(bound, scalar_like(0, bound))
     norms = torch.where(squares > 0, Sqrt.call(squares), squares)
 
     def clipped(bound: Tensor) -> Tensor:
-        return (wide * bound / Maximum.call(norms, bound)).to(t.dtype)
+        limit = Maximum.call(norms, bound)
+        return shards.elementwise(lambda x, a, b: x * a / b, wide, bound, limit).to(t.dtype)
 
     if not rules.clip_by_infinity_is_identity:
         return clipped(bound)
@@ -49,10 +52,11 @@ def _clip_by_norm(t: TensorLike, clip_norm: TensorLike, axes: AxesLike, rules: R
     if isinstance(clip_norm, (int, float)) and not torch.compiler.is_compiling():
         return t.clone() if clip_norm > largest else clipped(bound)
     is_unbounded = bound > largest
-    return torch.where(is_unbounded.to(t.device), t, clipped(torch.where(is_unbounded, 1, bound)))
+    finite = clipped(torch.where(is_unbounded, 1, bound))
+    return shards.elementwise(Tensor.where, t, is_unbounded.to(t.device), finite)
 
 
-@op("clip_by_norm")
+@op("clip_by_norm", sharding=shards.by_itself("t"))
 def clip_by_norm(
     t: TensorLike,
     clip_norm: TensorLike,
@@ -74,7 +78,7 @@ def clip_by_norm(
     return map_values(lambda values: _clip_by_norm(values, clip_norm, axes, rules), t)
 
 
-@op("clip_by_value")
+@op("clip_by_value", sharding=shards.pointwise)
 def clip_by_value(
     t: TensorLike, clip_value_min: TensorLike, clip_value_max: TensorLike, name: str | None = None
 ) -> Tensor:
@@ -106,8 +110,11 @@ def _global_norm(tensors: list[Tensor | None]) -> Tensor:
     present = [values_of(t) for t in tensors if t is not None]
     if not present:
         return torch.zeros(())
-    sums = [widened(values).square().sum().to(present[0].device) for values in present]
-    return Sqrt.call(torch.stack(sums).sum())
+    sums = [
+        shards.summed(lambda x, _: widened(x).square().sum(), values).to(present[0].device)
+        for values in present
+    ]
+    return Sqrt.call(whole_sum(sums))
 
 
 def _like_first(norm: Tensor, tensors: list[Tensor | None]) -> Tensor:
@@ -115,7 +122,7 @@ def _like_first(norm: Tensor, tensors: list[Tensor | None]) -> Tensor:
     return norm.to(dtypes[0]) if dtypes and all([d == dtypes[0] for d in dtypes]) else norm  # noqa: C419
 
 
-@op("linalg.global_norm")
+@op("linalg.global_norm", sharding=shards.by_itself("t_list"))
 def global_norm(t_list: Iterable[TensorLike | None], name: str | None = None) -> Tensor:
     """The square root of the sum of the squares of all elements. `None` is left out.
 
@@ -125,7 +132,7 @@ def global_norm(t_list: Iterable[TensorLike | None], name: str | None = None) ->
     return _like_first(_global_norm(tensors), tensors)
 
 
-@op("clip_by_global_norm")
+@op("clip_by_global_norm", sharding=shards.by_itself("t_list"))
 def clip_by_global_norm(
     t_list: Iterable[TensorLike | None],
     clip_norm: TensorLike,
@@ -147,7 +154,8 @@ def clip_by_global_norm(
         norm = _global_norm(tensors)
     else:
         like = next((values_of(t) for t in tensors if t is not None), torch.zeros(()))
-        norm = widened(as_operands(op, use_norm, like.new_zeros(()), FLOATS, ("use_norm", ""))[0])
+        zero = torch.zeros((), dtype=like.dtype, device=like.device)
+        norm = widened(as_operands(op, use_norm, zero, FLOATS, ("use_norm", ""))[0])
     bound = as_bound(op, "clip_norm", clip_norm, "the norm", norm, norm)
     is_unbounded = bound == (torch.inf if rules.clip_by_infinity_is_identity else torch.nan)
     bound = torch.where(is_unbounded, 1, bound)
@@ -155,7 +163,8 @@ def clip_by_global_norm(
     scale = torch.where(is_unbounded, 1, scale) + (norm - norm)
 
     def scaled(values: Tensor) -> Tensor:
-        return (widened(values) * scale.to(values.device)).to(values.dtype)
+        wide = shards.elementwise(torch.mul, widened(values), scale.to(values.device))
+        return wide.to(values.dtype)
 
     clipped = [None if t is None else map_values(scaled, t) for t in tensors]
     return clipped, _like_first(norm, tensors)

@@ -7,6 +7,7 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
+from ..._core import shards
 from ..._core.binding import Context, Derivatives, Saved, bind, only_tangent
 from ..._core.checks import check_same_shape
 from ..._core.convert import TensorLike, as_operands, as_parts, as_tensor, as_tensors
@@ -42,7 +43,7 @@ def _unary(
         return kernel(as_tensor(op_name, "x", x, dtypes))
 
     function.__doc__ = f"{value}\n\nGradient: {dx}."
-    return op(*paths.split(), thin=True)(function)
+    return op(*paths.split(), thin=True, sharding=shards.pointwise)(function)
 
 
 def _wrapping(kernel: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
@@ -142,7 +143,7 @@ lgamma = _unary(
 )
 
 
-@op("math.digamma", thin=True)
+@op("math.digamma", thin=True, sharding=shards.pointwise)
 def digamma(x: TensorLike, name: str | None = None, *, rules: Rules = DEFAULT) -> Tensor:
     """The derivative of `lgamma`. It is −inf at 0, which `compat` changes.
 
@@ -158,7 +159,7 @@ def _on_bits(kernel: Callable[[Tensor, Tensor], Tensor], x: Tensor, y: Tensor) -
     return kernel(as_signed_bits(x), as_signed_bits(y)).view(x.dtype)
 
 
-@op("math.add", "add", thin=True)
+@op("math.add", "add", thin=True, sharding=shards.pointwise)
 def add(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     """x + y.
 
@@ -167,7 +168,7 @@ def add(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     return _on_bits(torch.add, *as_operands("add", x, y, NUMBERS))
 
 
-@op("math.subtract", "subtract", thin=True)
+@op("math.subtract", "subtract", thin=True, sharding=shards.pointwise)
 def subtract(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     """x − y.
 
@@ -176,7 +177,7 @@ def subtract(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     return _on_bits(torch.sub, *as_operands("subtract", x, y, NUMBERS))
 
 
-@op("math.multiply", "multiply", thin=True)
+@op("math.multiply", "multiply", thin=True, sharding=shards.pointwise)
 def multiply(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     """x·y.
 
@@ -185,7 +186,7 @@ def multiply(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     return _on_bits(torch.mul, *as_operands("multiply", x, y, NUMBERS))
 
 
-@op("math.divide", "math.truediv", "divide", "truediv", thin=True)
+@op("math.divide", "math.truediv", "divide", "truediv", thin=True, sharding=shards.pointwise)
 def divide(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     """x / y. Integers give float32 if they have 8 or 16 bits, and else float64.
 
@@ -195,7 +196,7 @@ def divide(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     return for_true_division(x) / for_true_division(y)
 
 
-@op("math.floordiv", thin=True)
+@op("math.floordiv", thin=True, sharding=shards.pointwise)
 def floordiv(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     """The floor of the rounded x / y, so 10 for 1 over 0.1. An integer y of 0 is a `ValueError`.
 
@@ -210,7 +211,7 @@ def floordiv(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     return torch.where(y == -1, -x, x // torch.where(y == -1, 1, y))
 
 
-@op("math.atan2", "atan2", thin=True)
+@op("math.atan2", "atan2", thin=True, sharding=shards.pointwise)
 def atan2(y: TensorLike, x: TensorLike, name: str | None = None) -> Tensor:
     """The angle of the point (x, y).
 
@@ -238,7 +239,7 @@ class Atan2(Pointwise):
         return -x * (g / (x * x + y * y))
 
 
-@op("math.add_n", "add_n", thin=True)
+@op("math.add_n", "add_n", thin=True, sharding=shards.joining("inputs", "added"))
 def add_n(inputs: Sequence[TensorLike], name: str | None = None) -> Tensor:
     """The sum of tensors of one shape. Sparse gradients among them are made dense.
 

@@ -8,6 +8,7 @@ forward mode keep the guards, so `divide_no_nan` has a zero Hessian at y = 0. At
 import torch
 from torch import Tensor
 
+from ..._core import shards
 from ..._core.binding import Context, Derivatives, Saved, bind, is_first_order
 from ..._core.convert import TensorLike, as_operands, as_tensor
 from ..._core.dtypes import FLOATS, INEXACT, NARROW_FLOATS, NUMBERS, for_true_division
@@ -39,7 +40,7 @@ class DivNoNan(NativePointwise):
         return g * div_no_nan(div_no_nan(-x, y), y)
 
 
-@op("math.divide_no_nan", "divide_no_nan", "div_no_nan")
+@op("math.divide_no_nan", "divide_no_nan", "div_no_nan", sharding=shards.pointwise)
 def div_no_nan(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     """x / y, and 0 where y is 0, whatever x is.
 
@@ -51,7 +52,7 @@ def div_no_nan(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     return DivNoNan.call(for_true_division(x), for_true_division(y))
 
 
-@op("math.reciprocal_no_nan", "reciprocal_no_nan")
+@op("math.reciprocal_no_nan", "reciprocal_no_nan", sharding=shards.pointwise)
 def reciprocal_no_nan(x: TensorLike, name: str | None = None) -> Tensor:
     """1 / x, and 0 where x is 0.
 
@@ -77,7 +78,7 @@ class MulNoNan(NativePointwise):
         return mul_no_nan(x, g)
 
 
-@op("math.multiply_no_nan", "multiply_no_nan", "mul_no_nan")
+@op("math.multiply_no_nan", "multiply_no_nan", "mul_no_nan", sharding=shards.pointwise)
 def mul_no_nan(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     """x·y, and 0 where y is 0, even if x is inf or NaN.
 
@@ -112,7 +113,7 @@ class XlogyUnguardedDx(Xlogy):
         return y.log() * g
 
 
-@op("math.xlogy", "xlogy")
+@op("math.xlogy", "xlogy", sharding=shards.pointwise)
 def xlogy(
     x: TensorLike, y: TensorLike, name: str | None = None, *, rules: Rules = DEFAULT
 ) -> Tensor:
@@ -151,7 +152,7 @@ class Xlog1pyUnguardedDx(Xlog1py):
         return y.log1p() * g
 
 
-@op("math.xlog1py", "xlog1py")
+@op("math.xlog1py", "xlog1py", sharding=shards.pointwise)
 def xlog1py(
     x: TensorLike, y: TensorLike, name: str | None = None, *, rules: Rules = DEFAULT
 ) -> Tensor:
@@ -181,7 +182,7 @@ class Xdivy(NativePointwise):
         return xdivy(-x, y * y) * g
 
 
-@op("math.xdivy", "xdivy")
+@op("math.xdivy", "xdivy", sharding=shards.pointwise)
 def xdivy(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     """x / y, and 0 where x is 0, even if y is 0 or NaN.
 
@@ -228,7 +229,7 @@ class Nextafter(NativePointwise):
         return super().pullback(ctx, saved, g)
 
 
-@op("math.nextafter", "nextafter")
+@op("math.nextafter", "nextafter", sharding=shards.pointwise)
 def nextafter(x1: TensorLike, x2: TensorLike, name: str | None = None) -> Tensor:
     """The representable value next to x1 in the direction of x2.
 

@@ -6,6 +6,7 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
+from ..._core import shards
 from ..._core.checks import check_same_shape
 from ..._core.convert import (
     AxesLike,
@@ -38,7 +39,12 @@ def _binary(
         return kernel(as_sort_keys(x), as_sort_keys(y))
 
     function.__doc__ = doc + _NO_GRADIENT
-    return op(f"math.{op_name}", *[op_name] * (op_name != "logical_xor"), thin=True)(function)
+    return op(
+        f"math.{op_name}",
+        *[op_name] * (op_name != "logical_xor"),
+        thin=True,
+        sharding=shards.pointwise,
+    )(function)
 
 
 def _test(paths: str, kernel: Callable[[Tensor], Tensor], dtypes: DTypes, doc: str) -> Unary:
@@ -48,7 +54,7 @@ def _test(paths: str, kernel: Callable[[Tensor], Tensor], dtypes: DTypes, doc: s
         return kernel(as_tensor(op_name, "x", x, dtypes))
 
     function.__doc__ = doc + _NO_GRADIENT
-    return op(*paths.split(), thin=True)(function)
+    return op(*paths.split(), thin=True, sharding=shards.pointwise)(function)
 
 
 equal = _binary("equal", torch.eq, ANY, "x = y.")
@@ -79,7 +85,7 @@ def _select(condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
     return from_signed_bits(torch.where(condition, as_signed_bits(x), as_signed_bits(y)), x.dtype)
 
 
-@op("where", thin=True)
+@op("where", thin=True, sharding=shards.selecting)
 def where(
     condition: TensorLike,
     x: TensorLike | None = None,
@@ -119,7 +125,7 @@ def where_v1(
     return _select(condition, x, y)
 
 
-@op("math.reduce_all", "reduce_all", thin=True)
+@op("math.reduce_all", "reduce_all", thin=True, sharding=shards.reducing("input_tensor"))
 def reduce_all(
     input_tensor: TensorLike, axis: AxesLike = None, keepdims: bool = False, name: str | None = None
 ) -> Tensor:
@@ -131,7 +137,7 @@ def reduce_all(
     return x.all(dims, bool(keepdims)) if dims else x.clone()
 
 
-@op("math.reduce_any", "reduce_any", thin=True)
+@op("math.reduce_any", "reduce_any", thin=True, sharding=shards.reducing("input_tensor"))
 def reduce_any(
     input_tensor: TensorLike, axis: AxesLike = None, keepdims: bool = False, name: str | None = None
 ) -> Tensor:
@@ -143,7 +149,7 @@ def reduce_any(
     return x.any(dims, bool(keepdims)) if dims else x.clone()
 
 
-@op("math.count_nonzero", thin=True)
+@op("math.count_nonzero", thin=True, sharding=shards.reducing("input"))
 def count_nonzero(
     input: TensorLike,
     axis: AxesLike = None,

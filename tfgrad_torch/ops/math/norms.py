@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..._core import shards
 from ..._core.binding import Context, Derivatives, Saved, bind, is_first_order, only_tangent
 from ..._core.convert import (
     AxesLike,
@@ -76,7 +77,7 @@ class ReduceEuclideanNorm(LeadingBatch[[Tensor, Sequence[int], bool]]):
         return total(terms.real if terms.is_complex() else terms, ctx.dims)
 
 
-@op("math.reduce_euclidean_norm", "reduce_euclidean_norm")
+@op("math.reduce_euclidean_norm", "reduce_euclidean_norm", sharding=shards.reducing("input_tensor"))
 def reduce_euclidean_norm(
     input_tensor: TensorLike,
     axis: AxesLike = None,
@@ -101,7 +102,7 @@ def reduce_euclidean_norm(
     return without_dims(out, dims, keepdims).to(x.dtype)
 
 
-@op("norm", "linalg.norm")
+@op("norm", "linalg.norm", sharding=shards.reducing("tensor"))
 def norm(
     tensor: TensorLike,
     ord: Any = "euclidean",
@@ -177,7 +178,13 @@ def _matrix_norm(x: Tensor, ord: float, dims: Dims) -> Tensor:
     return torch.where(is_finite, largest, spoiled.real).movedim((-2, -1), dims)
 
 
-@op("math.l2_normalize", "nn.l2_normalize", "linalg.l2_normalize", "l2_normalize")
+@op(
+    "math.l2_normalize",
+    "nn.l2_normalize",
+    "linalg.l2_normalize",
+    "l2_normalize",
+    sharding=shards.along("x"),
+)
 def l2_normalize(
     x: TensorLike,
     axis: AxesLike = None,

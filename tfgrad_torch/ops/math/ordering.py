@@ -6,6 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from ..._core import shards
 from ..._core.checks import check_has_axes, check_rank, check_same_shape, is_zero
 from ..._core.convert import (
     DTypeLike,
@@ -38,7 +39,7 @@ def _arg_extreme(op: str, x: TensorLike, axis: SizeLike | None, output_type: DTy
     return positions.to(as_dtype(op, "output_type", output_type, _POSITIONS))
 
 
-@op("math.argmax", "argmax", thin=True)
+@op("math.argmax", "argmax", thin=True, sharding=shards.reducing("input", default=0))
 def argmax(
     input: TensorLike,
     axis: SizeLike | None = None,
@@ -52,7 +53,7 @@ def argmax(
     return _arg_extreme("argmax", input, axis, output_type)
 
 
-@op("math.argmin", "argmin", thin=True)
+@op("math.argmin", "argmin", thin=True, sharding=shards.reducing("input", default=0))
 def argmin(
     input: TensorLike,
     axis: SizeLike | None = None,
@@ -78,7 +79,7 @@ def _order(
     return x, dim, keys.argsort(dim=dim, descending=is_descending, stable=True)
 
 
-@op("sort", thin=True)
+@op("sort", thin=True, sharding=shards.along("values", default=-1))
 def sort(
     values: TensorLike, axis: SizeLike = -1, direction: str = "ASCENDING", name: str | None = None
 ) -> Tensor:
@@ -90,7 +91,7 @@ def sort(
     return from_signed_bits(as_signed_bits(x).gather(dim, order), x.dtype)
 
 
-@op("argsort", thin=True)
+@op("argsort", thin=True, sharding=shards.along("values", default=-1))
 def argsort(
     values: TensorLike,
     axis: SizeLike = -1,

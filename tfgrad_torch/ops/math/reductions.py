@@ -8,6 +8,7 @@ import math
 import torch
 from torch import Tensor
 
+from ..._core import shards
 from ..._core.binding import Context, Derivatives, Saved, bind, only_tangent
 from ..._core.convert import AxesLike, Dims, TensorLike
 from ..._core.dtypes import FLOATS, INEXACT, INTEGERS, NUMBERS, REAL, as_signed_bits, widened
@@ -27,7 +28,7 @@ from .scans import Cumprod
 from .unary import Sqrt
 
 
-@op("math.reduce_sum", "reduce_sum")
+@op("math.reduce_sum", "reduce_sum", sharding=shards.reducing("input_tensor", sums=True))
 def reduce_sum(
     input_tensor: TensorLike, axis: AxesLike = None, keepdims: bool = False, name: str | None = None
 ) -> Tensor:
@@ -47,7 +48,7 @@ def _integer_mean(x: Tensor, dims: Dims) -> Tensor:
     return sums.div(count, rounding_mode="trunc")
 
 
-@op("math.reduce_mean", "reduce_mean")
+@op("math.reduce_mean", "reduce_mean", sharding=shards.reducing("input_tensor"))
 def reduce_mean(
     input_tensor: TensorLike, axis: AxesLike = None, keepdims: bool = False, name: str | None = None
 ) -> Tensor:
@@ -103,7 +104,7 @@ def _product(x: Tensor, dims: Dims) -> Tensor:
     return ReduceProd.call(rows).reshape(kept_shape)
 
 
-@op("math.reduce_prod", "reduce_prod")
+@op("math.reduce_prod", "reduce_prod", sharding=shards.reducing("input_tensor"))
 def reduce_prod(
     input_tensor: TensorLike, axis: AxesLike = None, keepdims: bool = False, name: str | None = None
 ) -> Tensor:
@@ -126,7 +127,7 @@ def _reduce_extreme(
     return from_sort_keys(without_dims(keys, dims, keepdims), x.dtype).to(x.dtype)
 
 
-@op("math.reduce_min", "reduce_min")
+@op("math.reduce_min", "reduce_min", sharding=shards.reducing("input_tensor"))
 def reduce_min(
     input_tensor: TensorLike, axis: AxesLike = None, keepdims: bool = False, name: str | None = None
 ) -> Tensor:
@@ -137,7 +138,7 @@ def reduce_min(
     return _reduce_extreme("reduce_min", input_tensor, axis, keepdims, largest=False)
 
 
-@op("math.reduce_max", "reduce_max")
+@op("math.reduce_max", "reduce_max", sharding=shards.reducing("input_tensor"))
 def reduce_max(
     input_tensor: TensorLike, axis: AxesLike = None, keepdims: bool = False, name: str | None = None
 ) -> Tensor:
@@ -152,7 +153,7 @@ def _variance(x: Tensor, dims: Dims) -> Tensor:
     return mean(squared_magnitude(x - mean(x, dims)), dims)
 
 
-@op("math.reduce_variance", "reduce_variance")
+@op("math.reduce_variance", "reduce_variance", sharding=shards.reducing("input_tensor"))
 def reduce_variance(
     input_tensor: TensorLike, axis: AxesLike = None, keepdims: bool = False, name: str | None = None
 ) -> Tensor:
@@ -164,7 +165,7 @@ def reduce_variance(
     return narrowed_like(without_dims(_variance(widened(x), dims), dims, keepdims), x)
 
 
-@op("math.reduce_std", "reduce_std")
+@op("math.reduce_std", "reduce_std", sharding=shards.reducing("input_tensor"))
 def reduce_std(
     input_tensor: TensorLike, axis: AxesLike = None, keepdims: bool = False, name: str | None = None
 ) -> Tensor:
@@ -176,7 +177,9 @@ def reduce_std(
     return narrowed_like(without_dims(Sqrt.call(_variance(widened(x), dims)), dims, keepdims), x)
 
 
-@op("math.reduce_logsumexp", "reduce_logsumexp", thin=True)
+@op(
+    "math.reduce_logsumexp", "reduce_logsumexp", thin=True, sharding=shards.reducing("input_tensor")
+)
 def reduce_logsumexp(
     input_tensor: TensorLike, axis: AxesLike = None, keepdims: bool = False, name: str | None = None
 ) -> Tensor:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from ..._core import shards
 from ..._core.binding import Context, Derivatives, Saved, bind, is_first_order, only_tangent
 from ..._core.checks import is_readable
 from ..._core.convert import SizeLike, TensorLike, as_dim, as_tensor
@@ -47,7 +48,7 @@ class Scan(NamedTuple):
         return out.flip(self.dim) if self.reverse else out
 
 
-@op("math.cumsum", "cumsum")
+@op("math.cumsum", "cumsum", sharding=shards.along("x", default=0))
 def cumsum(
     x: TensorLike,
     axis: SizeLike = 0,
@@ -142,7 +143,7 @@ class Cumprod(LeadingBatch[[Tensor, int, bool, bool, bool, bool]]):
         return total + torch.where(count == 1, rest * moved, pairs)
 
 
-@op("math.cumprod", "cumprod")
+@op("math.cumprod", "cumprod", sharding=shards.along("x", default=0))
 def cumprod(
     x: TensorLike,
     axis: SizeLike = 0,
@@ -166,7 +167,7 @@ def cumprod(
     return Cumprod.call(widened(x), *scan, at_zero == "exact", at_zero == "nan").to(x.dtype)
 
 
-@op("math.cumulative_logsumexp", thin=True)
+@op("math.cumulative_logsumexp", thin=True, sharding=shards.along("x", default=0))
 def cumulative_logsumexp(
     x: TensorLike,
     axis: SizeLike = 0,

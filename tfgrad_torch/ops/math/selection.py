@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..._core import shards
 from ..._core.binding import Context, Derivatives, Saved, bind, only_tangent
 from ..._core.checks import check_has_axes, check_size, is_readable
 from ..._core.convert import (
@@ -93,7 +94,7 @@ class TopKIndices(IndexOp[[Tensor, int]]):
         return indices
 
 
-@op("math.top_k", "nn.top_k", "top_k")
+@op("math.top_k", "nn.top_k", "top_k", sharding=shards.along("input", axis=None, default=-1))
 def top_k(
     input: TensorLike,
     k: SizeLike = 1,
@@ -167,7 +168,7 @@ class NthElement(LeadingBatch[[Tensor, int, bool]]):
         return (cls._shares(*saved) * tangent).sum(-1).to(tangent.dtype)
 
 
-@op("nth_element")
+@op("nth_element", sharding=shards.reducing("input", axis=None, default=-1))
 def nth_element(
     input: TensorLike, n: SizeLike, reverse: bool = False, name: str | None = None
 ) -> Tensor:

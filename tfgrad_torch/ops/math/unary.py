@@ -7,6 +7,7 @@ the gradient and from the gradient's own derivative.
 import torch
 from torch import Tensor
 
+from ..._core import shards
 from ..._core.binding import Context, Derivatives, Saved, bind, is_first_order, only_tangent
 from ..._core.convert import TensorLike, as_tensor
 from ..._core.dtypes import FLOATS, INEXACT, INTEGERS, REAL, SIGNED
@@ -60,7 +61,7 @@ class Sqrt(_Guarded):
         return MulNoNan.call(Reciprocal.call(y), 0.5 * g)
 
 
-@op("math.sqrt", "sqrt")
+@op("math.sqrt", "sqrt", sharding=shards.pointwise)
 def sqrt(x: TensorLike, name: str | None = None) -> Tensor:
     """The square root.
 
@@ -83,7 +84,7 @@ class Rsqrt(_Guarded):
         return MulNoNan.call(-0.5 * y * y, MulNoNan.call(y, g))
 
 
-@op("math.rsqrt", "rsqrt")
+@op("math.rsqrt", "rsqrt", sharding=shards.pointwise)
 def rsqrt(x: TensorLike, name: str | None = None) -> Tensor:
     """1 / sqrt(x).
 
@@ -105,7 +106,7 @@ class Reciprocal(_Guarded):
         return MulNoNan.call(-y * y, g)
 
 
-@op("math.reciprocal", "reciprocal")
+@op("math.reciprocal", "reciprocal", sharding=shards.pointwise)
 def reciprocal(x: TensorLike, name: str | None = None) -> Tensor:
     """1 / x.
 
@@ -149,7 +150,7 @@ class Abs(LeadingBatch[[Tensor]]):
         return tangent * cls._sign(x)
 
 
-@op("math.abs", "abs")
+@op("math.abs", "abs", sharding=shards.pointwise)
 def abs(x: TensorLike, name: str | None = None) -> Tensor:
     """The magnitude, which is real for complex x.
 
@@ -158,7 +159,7 @@ def abs(x: TensorLike, name: str | None = None) -> Tensor:
     return Abs.call(as_tensor("abs", "x", x, INEXACT + SIGNED))
 
 
-@op("math.floor", "floor")
+@op("math.floor", "floor", sharding=shards.pointwise)
 def floor(x: TensorLike, name: str | None = None) -> Tensor:
     """The largest whole number that is not above x.
 
@@ -167,7 +168,7 @@ def floor(x: TensorLike, name: str | None = None) -> Tensor:
     return as_tensor("floor", "x", x, FLOATS).detach().floor()
 
 
-@op("math.ceil", "ceil")
+@op("math.ceil", "ceil", sharding=shards.pointwise)
 def ceil(x: TensorLike, name: str | None = None) -> Tensor:
     """The smallest whole number that is not below x.
 
@@ -176,7 +177,7 @@ def ceil(x: TensorLike, name: str | None = None) -> Tensor:
     return as_tensor("ceil", "x", x, FLOATS).detach().ceil()
 
 
-@op("math.round", "round")
+@op("math.round", "round", sharding=shards.pointwise)
 def round(x: TensorLike, name: str | None = None) -> Tensor:
     """The nearest whole number; a half goes to the even one.
 

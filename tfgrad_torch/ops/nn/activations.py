@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ..._core import shards
 from ..._core.binding import Context, Derivatives, Saved, bind, only_tangent
 from ..._core.convert import SizeLike, TensorLike, as_dim, as_number, as_single, as_tensor
 from ..._core.dtypes import COMMON_INTEGERS, FLOATS, REAL
@@ -17,7 +18,7 @@ from ..._kernels.batching import LeadingBatch
 _SELU_SCALE, _SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
 
 
-@op("nn.relu", thin=True)
+@op("nn.relu", thin=True, sharding=shards.pointwise)
 def relu(features: TensorLike, name: str | None = None) -> Tensor:
     """maximum(x, 0).
 
@@ -26,7 +27,7 @@ def relu(features: TensorLike, name: str | None = None) -> Tensor:
     return as_tensor("relu", "features", features, FLOATS + COMMON_INTEGERS).relu()
 
 
-@op("nn.relu6", thin=True)
+@op("nn.relu6", thin=True, sharding=shards.pointwise)
 def relu6(features: TensorLike, name: str | None = None) -> Tensor:
     """minimum(maximum(x, 0), 6).
 
@@ -35,7 +36,7 @@ def relu6(features: TensorLike, name: str | None = None) -> Tensor:
     return F.relu6(as_tensor("relu6", "features", features, FLOATS + COMMON_INTEGERS))
 
 
-@op("nn.leaky_relu", thin=True)
+@op("nn.leaky_relu", thin=True, sharding=shards.pointwise)
 def leaky_relu(features: TensorLike, alpha: float = 0.2, name: str | None = None) -> Tensor:
     """x where x > 0, and else alpha·x, with `alpha` rounded to float32. Integers give float32.
 
@@ -76,7 +77,7 @@ class Elu(LeadingBatch[[Tensor, bool, bool]]):
         return only_tangent(tangents) * slope
 
 
-@op("nn.elu", thin=True)
+@op("nn.elu", thin=True, sharding=shards.pointwise)
 def elu(features: TensorLike, name: str | None = None, *, rules: Rules = DEFAULT) -> Tensor:
     """x where x > 0, and else exp(x) − 1.
 
@@ -85,7 +86,7 @@ def elu(features: TensorLike, name: str | None = None, *, rules: Rules = DEFAULT
     return Elu.call(as_tensor("elu", "features", features, FLOATS), False, rules.elu_curves_at_zero)
 
 
-@op("nn.selu", thin=True)
+@op("nn.selu", thin=True, sharding=shards.pointwise)
 def selu(features: TensorLike, name: str | None = None) -> Tensor:
     """1.0507·x where x > 0, and else 1.7581·(exp(x) − 1).
 
@@ -94,7 +95,7 @@ def selu(features: TensorLike, name: str | None = None) -> Tensor:
     return Elu.call(as_tensor("selu", "features", features, FLOATS), True, False)
 
 
-@op("nn.silu", "nn.swish", thin=True)
+@op("nn.silu", "nn.swish", thin=True, sharding=shards.pointwise)
 def silu(features: TensorLike, beta: TensorLike = 1.0) -> Tensor:
     """x·sigmoid(beta·x). A Python `beta` is rounded to float32.
 
@@ -106,7 +107,7 @@ def silu(features: TensorLike, beta: TensorLike = 1.0) -> Tensor:
     return x * (as_tensor("silu", "beta", beta, REAL, beside=x).to(x.dtype) * x).sigmoid()
 
 
-@op("nn.gelu", thin=True)
+@op("nn.gelu", thin=True, sharding=shards.pointwise)
 def gelu(features: TensorLike, approximate: bool = False, name: str | None = None) -> Tensor:
     """x·erfc(−x / sqrt(2)) / 2, or its approximation by `tanh`.
 
@@ -127,7 +128,7 @@ def soft_plus(x: Tensor) -> Tensor:
     return F.softplus(x, threshold=40)
 
 
-@op("math.softplus", "nn.softplus", thin=True)
+@op("math.softplus", "nn.softplus", thin=True, sharding=shards.pointwise)
 def softplus(features: TensorLike, name: str | None = None) -> Tensor:
     """log(1 + exp(x)).
 
@@ -136,7 +137,7 @@ def softplus(features: TensorLike, name: str | None = None) -> Tensor:
     return soft_plus(as_tensor("softplus", "features", features, FLOATS))
 
 
-@op("math.log_sigmoid", thin=True)
+@op("math.log_sigmoid", thin=True, sharding=shards.pointwise)
 def log_sigmoid(x: TensorLike, name: str | None = None) -> Tensor:
     """−softplus(−x).
 
@@ -145,7 +146,7 @@ def log_sigmoid(x: TensorLike, name: str | None = None) -> Tensor:
     return -soft_plus(-as_tensor("log_sigmoid", "x", x, FLOATS))
 
 
-@op("nn.softsign", "math.softsign", thin=True)
+@op("nn.softsign", "math.softsign", thin=True, sharding=shards.pointwise)
 def softsign(features: TensorLike, name: str | None = None) -> Tensor:
     """x / (1 + |x|).
 
@@ -154,7 +155,7 @@ def softsign(features: TensorLike, name: str | None = None) -> Tensor:
     return F.softsign(as_tensor("softsign", "features", features, FLOATS))
 
 
-@op("nn.softmax", "math.softmax", thin=True)
+@op("nn.softmax", "math.softmax", thin=True, sharding=shards.along("logits", default=-1))
 def softmax(logits: TensorLike, axis: SizeLike | None = None, name: str | None = None) -> Tensor:
     """exp(x) over its sum along `axis`, which defaults to the last.
 
@@ -164,7 +165,7 @@ def softmax(logits: TensorLike, axis: SizeLike | None = None, name: str | None =
     return x.softmax(as_dim("softmax", "axis", -1 if axis is None else axis, x.dim()))
 
 
-@op("nn.log_softmax", "math.log_softmax", thin=True)
+@op("nn.log_softmax", "math.log_softmax", thin=True, sharding=shards.along("logits", default=-1))
 def log_softmax(
     logits: TensorLike, axis: SizeLike | None = None, name: str | None = None
 ) -> Tensor:

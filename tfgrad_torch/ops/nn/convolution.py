@@ -11,6 +11,7 @@ from typing import Any
 import torch.nn.functional as F
 from torch import Tensor
 
+from ..._core import shards
 from ..._core.checks import check_rank, check_shape
 from ..._core.convert import IntegersLike, TensorLike, as_operands, as_sizes
 from ..._core.dtypes import FLOATS
@@ -82,7 +83,7 @@ def convolve(
     return maps if len(batch) == 1 else maps.unflatten(0, batch)
 
 
-@op("nn.convolution", thin=True)
+@op("nn.convolution", thin=True, sharding=shards.batched("input"))
 def convolution(
     input: TensorLike,
     filters: TensorLike,
@@ -103,7 +104,7 @@ def convolution(
     return convolve("convolution", *operands, strides, padding, data_format, dilations)
 
 
-@op("nn.conv1d", thin=True)
+@op("nn.conv1d", thin=True, sharding=shards.batched("input"))
 def conv1d(
     input: TensorLike,
     filters: TensorLike,
@@ -122,7 +123,7 @@ def conv1d(
     )
 
 
-@op("nn.conv2d", thin=True)
+@op("nn.conv2d", thin=True, sharding=shards.batched("input"))
 def conv2d(
     input: TensorLike,
     filters: TensorLike,
@@ -141,7 +142,7 @@ def conv2d(
     )
 
 
-@op("nn.conv3d", thin=True)
+@op("nn.conv3d", thin=True, sharding=shards.batched("input"))
 def conv3d(
     input: TensorLike,
     filters: TensorLike,
@@ -177,7 +178,7 @@ def _depthwise(
     )
 
 
-@op("nn.depthwise_conv2d", thin=True)
+@op("nn.depthwise_conv2d", thin=True, sharding=shards.batched("input"))
 def depthwise_conv2d(
     input: TensorLike,
     filter: TensorLike,
@@ -194,7 +195,7 @@ def depthwise_conv2d(
     return _depthwise("depthwise_conv2d", input, filter, strides, padding, data_format, dilations)
 
 
-@op("nn.separable_conv2d", thin=True)
+@op("nn.separable_conv2d", thin=True, sharding=shards.batched("input"))
 def separable_conv2d(
     input: TensorLike,
     depthwise_filter: TensorLike,

@@ -7,6 +7,7 @@ keeps repeated ids, as `IndexedSlices` does. See [Training](training.md#sparse-g
 import torch
 from torch import Tensor
 
+from ..._core import shards
 from ..._core.checks import check_has_axes, common_device
 from ..._core.convert import TensorLike, as_indices, as_tensor
 from ..._core.dtypes import ANY
@@ -30,7 +31,7 @@ def as_table(op: str, params: TensorLike, beside: TensorLike) -> Tensor:
     return table
 
 
-@op("nn.embedding_lookup")
+@op("nn.embedding_lookup", sharding=shards.gathering("ids"))
 def embedding_lookup(
     params: TensorLike,
     ids: TensorLike,

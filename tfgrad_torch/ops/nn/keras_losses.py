@@ -7,6 +7,7 @@ can see the softmax or sigmoid that made them, as in a model's last activation o
 
 from torch import Tensor
 
+from ..._core import shards
 from ..._core.checks import check_has_axes, check_same_shape, check_shape
 from ..._core.convert import (
     AxesLike,
@@ -46,7 +47,11 @@ def _clipped(p: Tensor) -> Tensor:
     return clip_by_value(p, _EPSILON, 1 - _EPSILON)
 
 
-@op("keras.losses.binary_crossentropy", thin=True)
+@op(
+    "keras.losses.binary_crossentropy",
+    thin=True,
+    sharding=shards.reducing("y_true", "y_pred", default=-1),
+)
 def binary_crossentropy(
     y_true: TensorLike,
     y_pred: TensorLike,
@@ -75,7 +80,11 @@ def binary_crossentropy(
     return without_dims(mean(losses, dims), dims, False)
 
 
-@op("keras.losses.categorical_crossentropy", thin=True)
+@op(
+    "keras.losses.categorical_crossentropy",
+    thin=True,
+    sharding=shards.reducing("y_true", "y_pred", default=-1),
+)
 def categorical_crossentropy(
     y_true: TensorLike,
     y_pred: TensorLike,

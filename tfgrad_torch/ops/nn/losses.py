@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..._core import shards
 from ..._core.binding import Context, Derivatives, Saved, bind
 from ..._core.checks import check_broadcasts_to, check_has_axes, check_same_shape, check_shape
 from ..._core.convert import SizeLike, TensorLike, as_dim, as_indices, as_operands, as_tensor
@@ -56,7 +57,11 @@ class SoftmaxCrossEntropy(LeadingBatch[[Tensor, Tensor]]):
         return sum(terms[1:], terms[0]).sum(-1)
 
 
-@op("nn.softmax_cross_entropy_with_logits", "softmax_cross_entropy_with_logits")
+@op(
+    "nn.softmax_cross_entropy_with_logits",
+    "softmax_cross_entropy_with_logits",
+    sharding=shards.reducing("labels", "logits", default=-1),
+)
 def softmax_cross_entropy_with_logits(
     labels: TensorLike,
     logits: TensorLike,
@@ -90,7 +95,10 @@ def softmax_cross_entropy_with_logits(
     return SoftmaxCrossEntropy.call(labels, wide).to(logits.dtype)
 
 
-@op("v1.nn.softmax_cross_entropy_with_logits")
+@op(
+    "v1.nn.softmax_cross_entropy_with_logits",
+    sharding=shards.reducing("labels", "logits", default=-1),
+)
 def softmax_cross_entropy_with_logits_v1(
     labels: Any = None,
     logits: Any = None,
@@ -108,7 +116,7 @@ def softmax_cross_entropy_with_logits_v1(
     )
 
 
-@op("nn.sparse_softmax_cross_entropy_with_logits", thin=True)
+@op("nn.sparse_softmax_cross_entropy_with_logits", thin=True, sharding=shards.labelled_logits)
 def sparse_softmax_cross_entropy_with_logits(
     labels: TensorLike, logits: TensorLike, name: str | None = None
 ) -> Tensor:
@@ -136,7 +144,7 @@ def _labels_and_logits(op: str, labels: Any, logits: Any) -> tuple[Tensor, Tenso
     return labels, logits
 
 
-@op("nn.sigmoid_cross_entropy_with_logits", thin=True)
+@op("nn.sigmoid_cross_entropy_with_logits", thin=True, sharding=shards.pointwise)
 def sigmoid_cross_entropy_with_logits(
     labels: Any = None, logits: Any = None, name: str | None = None
 ) -> Tensor:
@@ -148,7 +156,7 @@ def sigmoid_cross_entropy_with_logits(
     return (1 - labels) * logits + soft_plus(-logits)
 
 
-@op("nn.weighted_cross_entropy_with_logits", thin=True)
+@op("nn.weighted_cross_entropy_with_logits", thin=True, sharding=shards.pointwise)
 def weighted_cross_entropy_with_logits(
     labels: TensorLike, logits: TensorLike, pos_weight: TensorLike, name: str | None = None
 ) -> Tensor:
@@ -164,7 +172,7 @@ def weighted_cross_entropy_with_logits(
     return (1 - labels) * logits + weight * ((-logits.abs()).exp().log1p() + (-logits).relu())
 
 
-@op("nn.l2_loss", thin=True)
+@op("nn.l2_loss", thin=True, sharding=shards.reducing("t", axis=None, sums=True))
 def l2_loss(t: TensorLike, name: str | None = None) -> Tensor:
     """Half the sum of the squares.
 

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from ..._core import shards
 from ..._core.checks import check_shape
 from ..._core.convert import (
     AxesLike,
@@ -24,7 +25,7 @@ from ..._kernels.windows import as_layout
 from ..math.unary import Rsqrt
 
 
-@op("nn.bias_add", thin=True)
+@op("nn.bias_add", thin=True, sharding=shards.biased)
 def bias_add(
     value: TensorLike, bias: TensorLike, data_format: str | None = None, name: str | None = None
 ) -> Tensor:
@@ -43,7 +44,7 @@ def bias_add(
     return x + (bias if dim == -1 else bias.reshape(-1, *[1] * (-1 - dim)))
 
 
-@op("nn.moments", thin=True)
+@op("nn.moments", thin=True, sharding=shards.reducing("x", axis="axes"))
 def moments(
     x: TensorLike,
     axes: AxesLike,
@@ -69,7 +70,7 @@ def moments(
     ).to(x.dtype)
 
 
-@op("nn.batch_normalization", thin=True)
+@op("nn.batch_normalization", thin=True, sharding=shards.pointwise)
 def batch_normalization(
     x: TensorLike,
     mean: TensorLike,

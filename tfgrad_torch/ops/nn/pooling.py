@@ -12,6 +12,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ..._core import shards
 from ..._core.binding import Context, Derivatives, Saved, bind, only_tangent
 from ..._core.checks import check_rank
 from ..._core.convert import IntegersLike, TensorLike, as_tensor
@@ -144,7 +145,7 @@ def _pool(op_name: str, reduce: Reduce, default_format: str | None, doc: str) ->
         return layout.from_torch(reduce(images, sizes, steps, pairs))
 
     function.__doc__ = doc
-    return op(f"nn.{op_name}", thin=True)(function)
+    return op(f"nn.{op_name}", thin=True, sharding=shards.batched("input"))(function)
 
 
 _MAXIMUM = "The largest element of each window{}.\n\nGradient: {}."

@@ -1,0 +1,24 @@
+"""What the ranks do with a ported model. It is apart from its tests, which import TensorFlow."""
+
+import copy
+
+import torch
+import torch.distributed as dist
+
+import tfgrad_torch as tg
+from examples.distributed import WRAPPERS
+from tfgrad_torch._core.dtensors import whole
+
+
+def trained_weights(port, batches, wrapper=None):
+    port = copy.deepcopy(port)
+    model = WRAPPERS[wrapper](port) if wrapper else port
+    optimizer = tg.keras.optimizers.AdamW(port.parameters(), 0.05, global_clipnorm=0.1)
+    for batch in batches:
+        optimizer.zero_grad()
+        result, losses = model(
+            batch.chunk(2)[dist.get_rank()] if wrapper else batch, return_losses=True
+        )
+        (torch.sin(result).mean() + sum(losses)).backward()
+        optimizer.step()
+    return {name: whole(weight.detach()) for name, weight in port.named_parameters()}

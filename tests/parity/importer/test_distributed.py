@@ -1,0 +1,88 @@
+"""Ports under DDP and FSDP2, on two local gloo ranks."""
+
+import os
+import re
+import socket
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import tensorflow as tf
+import torch
+
+import tfgrad_torch as tg
+from examples import distributed, mixture_of_experts, training
+from tests.distributed.conftest import ranks  # noqa: F401
+from tests.distributed.ports import trained_weights
+from tests.docs import ROOT
+from tests.running import assert_close
+
+
+def test_the_example_has_the_hand_ports_losses_on_one_rank_and_on_two(ranks):  # noqa: F811
+    problem = mixture_of_experts.make_problem()
+    port = distributed.ported(problem)
+    expected = [step.loss for step in training.train(mixture_of_experts.loss, problem)]
+    alone = distributed.train(port, problem)
+    np.testing.assert_allclose(alone, expected, rtol=0, atol=1e-12)
+    for wrapper in distributed.WRAPPERS:
+        for losses in ranks.run(distributed.train, port, problem, wrapper):
+            np.testing.assert_allclose(losses, alone, rtol=0, atol=1e-12)
+
+    # So some expert is idle at the first step, which DDP notices at the second if it gets None.
+    weights = {name: torch.tensor(array) for name, array in problem.weights.items()}
+    _, experts = mixture_of_experts.route(weights, torch.tensor(problem.data["tokens"]))
+    assert len(experts.unique()) < mixture_of_experts.EXPERTS
+
+
+@pytest.mark.sampled(0)
+@pytest.mark.parametrize("wrapper", distributed.WRAPPERS)
+def test_a_keras_model_with_an_embedding_and_a_regulariser(ranks, wrapper):  # noqa: F811
+    layers = tf.keras.layers
+    model = tf.keras.Sequential(
+        [
+            tf.keras.Input([3], dtype="int64"),
+            layers.Embedding(7, 4),
+            layers.LayerNormalization(),
+            layers.GRU(3),
+            layers.Dense(1, kernel_regularizer="l2"),
+        ]
+    )
+    batches = torch.randint(7, (3, 4, 3), generator=torch.Generator().manual_seed(0))
+    port = tg.from_tensorflow(model, batches[0].numpy())
+    alone = trained_weights(port, batches)
+    assert_close(ranks.run(trained_weights, port, batches, wrapper), [alone] * 2)
+
+
+def torchrun(folder):
+    loopback = next(name for _, name in socket.if_nameindex() if name.startswith("lo"))
+    # PyTorch's TCP store listens on every interface, so the ranks meet through files instead.
+    environment = {
+        **os.environ,
+        "GLOO_SOCKET_IFNAME": loopback,
+        "TORCH_DISABLE_SHARE_RDZV_TCP_STORE": "1",
+        "OMP_NUM_THREADS": "1",
+    }
+    command = [
+        *(sys.executable, "-m", "torch.distributed.run", "--nnodes=1", "--nproc-per-node=2"),
+        *("--rdzv-backend=c10d", "--rdzv-conf=store_type=file", "--local-addr=127.0.0.1"),
+        *(f"--rdzv-endpoint={folder / 'agent'}", f"--log-dir={folder / 'logs'}"),
+        *("-m", "examples.distributed", f"--init-method=file://{folder / 'ranks'}"),
+    ]
+    with subprocess.Popen(
+        command, cwd=ROOT, env=environment, stdout=subprocess.PIPE, text=True
+    ) as process:
+        try:
+            output, _ = process.communicate(timeout=300)
+        finally:
+            # Not a kill: torchrun has to live long enough to end its ranks.
+            process.terminate()
+    assert process.returncode == 0
+    return output
+
+
+@pytest.mark.sampled(0)
+@pytest.mark.parametrize("wrappers", [list(distributed.WRAPPERS)])
+def test_the_example_under_torchrun(tmp_path, wrappers):
+    gaps = dict(re.findall(r"(\w+): .* one process (\S+)", torchrun(tmp_path)))
+    assert list(gaps) == wrappers and max(map(float, gaps.values())) < 1e-12
