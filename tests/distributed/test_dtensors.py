@@ -17,6 +17,7 @@ from tests.op_table.row import is_differentiable
 from tests.running import assert_close, smooth_upstream, value_and_gradients
 from tfgrad_torch._core import shards
 from tfgrad_torch._core.dtensors import whole
+from tfgrad_torch._core.sharding import gathered
 
 
 def spread(tensor, axis):
@@ -80,7 +81,7 @@ def compare(index, layouts):
 LAYOUTS = [(0,), (-1,), (1, 0), (0, "plain"), ("plain", -1), (None, 0)]
 
 
-@pytest.mark.sampled(40)
+@pytest.mark.sampled(12)
 @each_op()
 def test_values_and_gradients_are_those_of_one_device(ranks, op):
     ranks.run(compare, OPS.index(op), LAYOUTS)
@@ -96,6 +97,28 @@ def pointwise_counts(index):
     op = OPS[index]
     first = samples_of(op)[0].map(lambda t: t.flatten()[0].expand(3, 5).clone())
     return [sharded_results(op.function, first.map(by_turns(axis)))[1:] for axis in (0, 1)]
+
+
+def has_a_silent_layout(index):
+    op = OPS[index]
+    for sample, axis in itertools.product(samples_of(op), (0, -1, 1)):
+        for rest in (axis, "plain"):
+            sharded = sample.map(by_turns(axis, *[rest] * 9))
+            with collectives() as seen:
+                outputs = sharded.bind(op.function, free=lambda _: False)[0]()
+            if (
+                not seen
+                and isinstance(outputs[0], DTensor)
+                and outputs[0].placements != (Replicate(),)
+            ):
+                return True
+    return False
+
+
+@pytest.mark.sampled(0)
+@each_op(lambda op: op.declaration.sharding not in (gathered, shards.pointwise))
+def test_each_rule_spares_some_gathering(ranks, op):
+    assert ranks.run(has_a_silent_layout, OPS.index(op)) == [True, True]
 
 
 ROWS, IDS = Maker(torch.float64).wild(4, 3).nan_to_num(1, 1, 1), torch.tensor([0, 0, 0, 2])

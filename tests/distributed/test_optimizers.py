@@ -31,9 +31,9 @@ class Scorer(nn.Module):
         return self.head(tg.nn.embedding_lookup(self.table.weight, ids)).square().mean()
 
 
-def train(generation, is_declared):
+def train(generation, is_declared, wrap=DistributedDataParallel):
     scorer = Scorer(is_declared)
-    model = DistributedDataParallel(scorer) if dist.is_initialized() else scorer
+    model = wrap(scorer) if dist.is_initialized() else scorer
     home = tg.keras.optimizers if generation == "default" else tg.keras.optimizers.legacy
     optimizer = home.SGD(scorer.parameters(), 0.1, momentum=0.9)
     with warnings.catch_warnings(record=True) as caught:
@@ -42,9 +42,8 @@ def train(generation, is_declared):
             optimizer.zero_grad()
             model(ids[dist.get_rank()] if dist.is_initialized() else ids).backward()
             optimizer.step()
-    return scorer.state_dict(), [
-        w for w in caught if "embedding table dense" in str(w.message)
-    ] != []
+    has_warned = any("embedding table dense" in str(w.message) for w in caught)
+    return {name: whole(weight) for name, weight in scorer.state_dict().items()}, has_warned
 
 
 @pytest.mark.parametrize(("generation", "is_declared"), [("default", False), ("legacy", True)])
@@ -54,8 +53,13 @@ def test_two_ranks_match_one_process(ranks, generation, is_declared):
         assert not has_warned
 
 
-def test_an_optimizer_that_minds_a_dense_gradient_warns(ranks):
-    assert [has_warned for _, has_warned in ranks.run(train, "legacy", False)] == [True, True]
+def sharded(module):
+    return fully_shard(module, mesh=mesh())
+
+
+@pytest.mark.parametrize("wrap", [DistributedDataParallel, sharded])
+def test_an_optimizer_that_minds_a_dense_gradient_warns(ranks, wrap):
+    assert [has_warned for _, has_warned in ranks.run(train, "legacy", False, wrap)] == [True, True]
 
 
 BATCHES = torch.randn(5, 2, 3, dtype=torch.float64, generator=torch.Generator().manual_seed(0))

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.optim.optimizer import ParamsT
 
 from .._core.distributed import KEPT_DENSE
-from .._core.dtensors import placed_like
+from .._core.dtensors import is_dtensor, placed_like
 from .._core.dtypes import FLOATS
 from .._core.torch_internals import PROCESS_GROUPS, never_compiled
 from . import applying
@@ -256,7 +256,9 @@ class Optimizer(torch.optim.Optimizer):
     def _warn_if_kept_dense(self, targets: list[Target]) -> None:
         if torch.compiler.is_compiling() or not KEPT_DENSE or self.generation is DEFAULT_KERAS:
             return
-        if any(target.weight in KEPT_DENSE for target in targets):
+        # FSDP looks rows up in a gathered copy, which has only its shape in common with the shard.
+        shapes = {table.shape for table in KEPT_DENSE} if is_dtensor(targets[0].weight) else ()
+        if any(target.weight in KEPT_DENSE or target.weight.shape in shapes for target in targets):
             warnings.warn(
                 f"{type(self).__name__}: DDP or FSDP made the gradient of an embedding table "
                 f"dense, and {self.generation.name} may update it otherwise than a sparse one. "
