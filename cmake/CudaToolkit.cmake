@@ -1,58 +1,5 @@
 # Decides whether this machine can build the CUDA kernels, and with which flags.
-
-# Turns a list in the style of TORCH_CUDA_ARCH_LIST into `gencode` flags and their `names`, or sets
-# `problem`.
-function(tfgrad_parse_architectures text)
-  set(Turing 7.5+PTX)
-  set(Ampere 8.0 8.6+PTX)
-  set(Ada 8.9+PTX)
-  set(Hopper 9.0+PTX)
-  set(Blackwell 10.0 12.0+PTX)
-  string(REGEX MATCHALL "[^ ;,]+" words "${text}")
-  set(entries "")
-  foreach(word IN LISTS words)
-    if(word MATCHES "^(Turing|Ampere|Ada|Hopper|Blackwell)(\\+PTX)?$")
-      list(APPEND entries ${${CMAKE_MATCH_1}})
-    else()
-      list(APPEND entries ${word})
-    endif()
-  endforeach()
-  set(gencode "")
-  set(names "")
-  foreach(entry IN LISTS entries)
-    if(NOT entry MATCHES "^([0-9]+)\\.([0-9][af]?)(\\+PTX)?$")
-      set(problem "TORCH_CUDA_ARCH_LIST holds '${entry}', not a form like 8.0 or 9.0+PTX" PARENT_SCOPE)
-      return()
-    endif()
-    set(number ${CMAKE_MATCH_1}${CMAKE_MATCH_2})
-    list(APPEND names sm_${number})
-    list(APPEND gencode -gencode=arch=compute_${number},code=sm_${number})
-    if(CMAKE_MATCH_3)
-      list(APPEND names compute_${number})
-      list(APPEND gencode -gencode=arch=compute_${number},code=compute_${number})
-    endif()
-  endforeach()
-  list(REMOVE_DUPLICATES gencode)
-  list(REMOVE_DUPLICATES names)
-  list(JOIN names " " names)
-  set(gencode ${gencode} PARENT_SCOPE)
-  set(names "${names}" PARENT_SCOPE)
-endfunction()
-
-# The user's list, else this machine's GPUs, else what serves every GPU from Turing on.
-function(tfgrad_wanted_architectures result)
-  set(wanted "$ENV{TORCH_CUDA_ARCH_LIST}")
-  if(wanted STREQUAL "")
-    execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
-      OUTPUT_VARIABLE found RESULT_VARIABLE failed ERROR_QUIET TIMEOUT 20)
-    string(REGEX MATCHALL "[0-9]+\\.[0-9]" wanted "${found}")
-    list(TRANSFORM wanted APPEND +PTX)
-    if(failed OR wanted STREQUAL "")
-      set(wanted 7.5 8.0 9.0+PTX)
-    endif()
-  endif()
-  set(${result} "${wanted}" PARENT_SCOPE)
-endfunction()
+include(CudaArchitectures)
 
 # Sets `nvcc` (a command with its flags), `cudart` and `architectures`, or else `problem`.
 function(tfgrad_find_cuda)
@@ -76,16 +23,15 @@ function(tfgrad_find_cuda)
   if(major LESS 12)
     give_up("${program} is of CUDA ${version}, but C++20 needs CUDA 12 or later")
   endif()
-  # The driver that runs PyTorch need not run another major release's code.
+  # The driver that runs PyTorch runs an older release's code, but need not run a newer one's.
   file(STRINGS "${TORCH_ROOT}/version.py" torch_facts REGEX "^(cuda|hip)")
   if(torch_facts MATCHES "hip[^=;]*= '")
     give_up("PyTorch is built for ROCm")
-  elseif(torch_facts MATCHES "cuda[^=;]*= '(([0-9]+)[0-9.]*)'" AND NOT CMAKE_MATCH_2 EQUAL major)
+  elseif(torch_facts MATCHES "cuda[^=;]*= '(([0-9]+)[0-9.]*)'" AND CMAKE_MATCH_2 LESS major)
     give_up("${program} is of CUDA ${version}, but PyTorch is built for CUDA ${CMAKE_MATCH_1}")
   endif()
 
-  tfgrad_wanted_architectures(wanted)
-  tfgrad_parse_architectures("${wanted}")
+  tfgrad_choose_architectures("${program}")
   if(problem)
     give_up("${problem}")
   endif()
@@ -96,7 +42,7 @@ function(tfgrad_find_cuda)
     -D__CUDA_NO_HALF_OPERATORS__ -D__CUDA_NO_HALF_CONVERSIONS__ -D__CUDA_NO_HALF2_OPERATORS__
     -D__CUDA_NO_BFLOAT16_CONVERSIONS__)
 
-  # This finds a host compiler that is too new, missing headers, and unknown architectures.
+  # This finds a host compiler that is too new, and missing headers.
   set(probe "${PROJECT_BINARY_DIR}/cuda_probe.cu")
   file(WRITE "${probe}" "#include <cuda_pipeline_primitives.h>\n#include <bit>\n"
     "__global__ void probe(const __grid_constant__ int) {}\n")

@@ -21,20 +21,33 @@ include(Cuda)
 """
 
 
-def configure(folder, mode, release="13.0", torch_cuda="'13.0'", compiles=True, wanted="9.0"):
-    nvcc = folder / "bin" / "nvcc"
-    nvcc.parent.mkdir(parents=True)
-    nvcc.write_text(
-        f'#!/bin/sh\n[ "$1" = --version ] && echo "release {release}," && exit\n'
-        f"echo '#$ TOP={folder}'\n" + ("" if compiles else "echo unsupported GNU version; exit 1\n")
-    )
-    nvcc.chmod(0o755)
+KNOWN = {
+    "11.8": "sm_70",
+    "12.4": "sm_50 sm_60 sm_61 sm_70 sm_72 sm_75 sm_80 sm_86 sm_87 sm_89 sm_90",
+    "13.0": "sm_75 sm_80 sm_86 sm_87 sm_89 sm_90 sm_100 sm_110 sm_103 sm_120 sm_121",
+}
+
+
+def configure(
+    folder, mode, release="13.0", torch_cuda="'13.0'", compiles=True, wanted="9.0", gpus=""
+):
+    programs = {
+        "nvcc": f'[ "$1" = --version ] && echo "release {release}," && exit\n'
+        f'[ "$1" = --list-gpu-code ] && echo {KNOWN[release]} && exit\n'
+        f"echo '#$ TOP={folder}'\n" + ("" if compiles else "echo unsupported GNU version; exit 1"),
+        "nvidia-smi": f"echo {gpus}",
+    }
+    (folder / "bin").mkdir(parents=True)
+    for name, script in programs.items():
+        (folder / "bin" / name).write_text(f"#!/bin/sh\n{script}\n")
+        (folder / "bin" / name).chmod(0o755)
+    path = f"{folder}/bin:{os.environ['PATH']}"
     (folder / "libcudart_static.a").touch()
     (folder / "version.py").write_text(f"cuda: Optional[str] = {torch_cuda}\nhip = None\n")
     (folder / "CMakeLists.txt").write_text(PROJECT)
     done = subprocess.run(
         ["cmake", folder, f"-B{folder}/build", f"-DTORCH_ROOT={folder}", f"-DTFGRAD_CUDA={mode}"],
-        env=os.environ | {"CUDA_HOME": str(folder), "TORCH_CUDA_ARCH_LIST": wanted},
+        env=os.environ | {"PATH": path, "CUDA_HOME": str(folder), "TORCH_CUDA_ARCH_LIST": wanted},
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
@@ -48,6 +61,15 @@ def configure(folder, mode, release="13.0", torch_cuda="'13.0'", compiles=True, 
         ({"wanted": "8.0;9.0+PTX"}, "sm_80 sm_90 compute_90"),
         ({"wanted": "8.6 9.0a 12.0", "torch_cuda": "None"}, "sm_86 sm_90a sm_120"),
         ({"wanted": "Ada", "release": "12.4", "torch_cuda": "'12.8'"}, "sm_89 compute_89"),
+        ({"wanted": "Pascal;Volta", "release": "12.4"}, "sm_70 compute_70"),
+        ({"wanted": "Volta Blackwell"}, "sm_100 sm_103 sm_120 sm_121 compute_121"),
+        ({"wanted": "Ampere+Tegra+PTX Hopper+PTX"}, "sm_87 compute_87 sm_90 compute_90"),
+        ({"wanted": ""}, "sm_75 sm_80 sm_90 compute_90 sm_100 sm_120 compute_120"),
+        ({"wanted": "", "release": "12.4"}, "sm_75 sm_80 sm_90 compute_90"),
+        (
+            {"wanted": "native", "release": "12.4", "gpus": "8.6 12.0"},
+            "sm_86 compute_86 sm_90 compute_90",
+        ),
     ],
     ids=str,
 )
@@ -63,6 +85,7 @@ def test_a_fitting_toolkit_is_used(machine, architectures, tmp_path):
         ({"release": "11.8"}, "needs CUDA 12 or later"),
         ({"torch_cuda": "'12.8'"}, "is of CUDA 13.0, but PyTorch is built for CUDA 12.8"),
         ({"compiles": False}, "cannot compile for sm_90: unsupported GNU version"),
+        ({"wanted": "Volta"}, "knows, which leaves out 7.0"),
         ({"wanted": "8.0;fast"}, "TORCH_CUDA_ARCH_LIST holds 'fast'"),
     ],
     ids=str,
