@@ -8,7 +8,7 @@ if(NOT CMAKE_CXX_COMPILER)
   unset(CMAKE_CXX_COMPILER CACHE)
   message(FATAL_ERROR
     "tfgrad_torch needs a C++20 compiler, and found none that works. Install g++ 10 or later "
-    "(on Debian and Ubuntu: apt install g++), or set CXX to your compiler.")
+    "(on Debian and Ubuntu: apt install g++) or clang, or set CXX to your compiler.")
 endif()
 enable_language(CXX)
 
@@ -49,6 +49,11 @@ target_link_libraries(tfgrad_options INTERFACE "${TORCH_CPU}")
 # instruction set rounds alike. Never -ffast-math: NaN and infinity are the point of these ops.
 target_compile_options(tfgrad_options INTERFACE
   -Wall -Wextra -fno-trapping-math -fno-math-errno -ffp-contract=off)
+if(CMAKE_CXX_COMPILER_ID MATCHES "Clang")
+  # The loops join conditions with & and | so as not to branch, and ask for vectors of any type.
+  target_compile_options(tfgrad_options INTERFACE -Wno-unknown-warning-option -Wno-pass-failed
+    -Wno-bitwise-instead-of-logical -Wno-bitwise-conditional-parentheses -Wno-for-loop-analysis)
+endif()
 if(TFGRAD_SANITIZE)
   target_compile_options(tfgrad_options INTERFACE
     -g1 -fsanitize=${TFGRAD_SANITIZE} -fno-sanitize-recover=all)

@@ -14,14 +14,14 @@ export PATH := $(VENV)/bin:$(PATH)
 PARALLEL_PYTEST := OMP_WAIT_POLICY=passive $(PYTEST) -n auto --maxprocesses 8
 CORE_TESTS := tests --ignore tests/parity --ignore tests/install
 
-.PHONY: demo test sweep test-torch lint api format test-core test-parity test-install sanitize sanitize-cpu bench install tools clean
+.PHONY: demo test sweep test-torch lint api format test-core test-pure test-pure-sample test-parity test-install sanitize sanitize-cpu bench install tools clean
 .DEFAULT_GOAL := demo
 .NOTPARALLEL:
 
 demo: install
 	$(PYTHON) examples/demo.py
 
-test: lint test-core test-parity test-cuda
+test: lint test-core test-pure-sample test-parity test-cuda
 
 # Every case of the tests that `make test` samples.
 sweep:
@@ -50,6 +50,14 @@ format: tools
 # With no TensorFlow in sight, as for a user.
 test-core: tools
 	$(PARALLEL_PYTEST) $(CORE_TESTS)
+
+# The same as a package installed with no compiler runs them.
+test-pure: tools
+	TFGRAD_NATIVE=0 $(PARALLEL_PYTEST) $(CORE_TESTS)
+
+# The errors alone, since `test-core` has the portable kernels' values.
+test-pure-sample: tools
+	TFGRAD_NATIVE=0 $(PYTEST) tests/bad_input
 
 test-parity: tools $(TF_VERSIONS:%=$(VENV)/tensorflow/%/.installed)
 	set -e; for version in $(TF_VERSIONS); do \
@@ -95,7 +103,7 @@ $(VENV)/.tools: pyproject.toml | install
 
 $(VENV)/torch/%/.installed: | $(VENV)/.torch
 	$(SYSTEM_PYTHON) -m venv $(@D)
-	$(@D)/bin/python -m pip install --quiet torch==$* numpy pytest pytest-xdist expecttest hypothesis matplotlib
+	$(@D)/bin/python -m pip install --quiet torch==$* numpy pytest pytest-xdist expecttest hypothesis matplotlib onnxscript onnxruntime
 	touch $@
 
 # Each release in a folder of its own, since two cannot share site-packages.
@@ -111,4 +119,4 @@ $(VENV)/peers/.installed: | $(VENV)/.torch
 clean:
 	rm -rf build dist *.egg-info tfgrad_torch/libtfgrad.so
 
-include cuda.mk
+include cuda.mk platforms.mk

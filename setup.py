@@ -1,18 +1,34 @@
-"""Builds the native library by calling CMake, which owns the sources and the flags."""
+"""Builds the native library by calling CMake, which owns the sources and the flags.
+
+With no C++ compiler the package is pure Python, and runs on the portable kernels.
+"""
 
 import importlib.util
 import os
 import shutil
 import site
 import subprocess
+import sys
 from pathlib import Path
 
 from setuptools import Extension, setup
 from setuptools.command.bdist_wheel import bdist_wheel
 from setuptools.command.build_ext import build_ext
-from setuptools.errors import CompileError
+from setuptools.errors import CompileError, OptionError
 
 ROOT = Path(__file__).resolve().parent
+
+
+def builds_library() -> bool:
+    choice = os.environ.get("TFGRAD_NATIVE") or "auto"
+    if choice not in ("auto", "0", "1"):
+        raise OptionError(f"TFGRAD_NATIVE is {choice!r}, but must be auto, 0 or 1.")
+    if choice != "auto":
+        return choice == "1"
+    # CXX may hold flags too. The kernels use GCC's extensions, which MSVC lacks.
+    named = os.environ.get("CXX", "").strip()
+    compilers = [named, named.split()[0]] if named else ["c++", "g++", "clang++"]
+    return sys.platform != "win32" and any(map(shutil.which, compilers))
 
 
 def find_torch() -> Path | None:
@@ -51,7 +67,10 @@ class CMakeBuild(build_ext):
         jobs = os.environ.get("MAX_JOBS") or str(os.cpu_count() or 1)
         for command in (configure, [cmake, "--build", str(build), "-t", "tfgrad", "-j", jobs]):
             if subprocess.run(command, check=False).returncode != 0:
-                raise CompileError("tfgrad_torch's native build failed; the reason is above.")
+                raise CompileError(
+                    "tfgrad_torch's native build failed; the reason is above. With "
+                    "TFGRAD_NATIVE=0 it installs without its kernels, and runs more slowly."
+                )
         target = Path(self.get_ext_fullpath(ext.name))
         target.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(build / "libtfgrad.so", target)
@@ -64,8 +83,11 @@ class AnyPythonWheel(bdist_wheel):
         return "py3", "none", super().get_tag()[2]
 
 
-setup(
-    ext_modules=[Extension("tfgrad_torch.libtfgrad", sources=[])],
-    cmdclass={"build_ext": CMakeBuild, "bdist_wheel": AnyPythonWheel},
-    setup_requires=[] if find_torch() else ["torch>=2.11"],
-)
+if builds_library():
+    setup(
+        ext_modules=[Extension("tfgrad_torch.libtfgrad", sources=[])],
+        cmdclass={"build_ext": CMakeBuild, "bdist_wheel": AnyPythonWheel},
+        setup_requires=["cmake>=3.24", "ninja", *([] if find_torch() else ["torch>=2.11"])],
+    )
+else:
+    setup()

@@ -4,10 +4,12 @@ import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from tfgrad_torch._core.binding import NAMESPACE, PORTABLE_KERNELS
+from tfgrad_torch._core.library import LIBRARY_PATH
 
 from .cuda import emulator
 
@@ -39,5 +41,7 @@ PORTABLE = Backend("portable", context=lambda: Rerouted(PORTABLE_KERNELS.get))
 EMULATED = Backend("emulated", context=lambda: Rerouted(emulator.kernels().get))
 CUDA = Backend("cuda", "cuda")
 CUDA_BACKENDS = [EMULATED] * bool(emulator.LIBRARY_PATH) + [CUDA] * torch.cuda.is_available()
-BACKENDS = [CPU, PORTABLE, *CUDA_BACKENDS]
-NATIVE_BACKENDS = [backend for backend in BACKENDS if backend is not PORTABLE]
+# Without the library, every backend is portable.
+BACKENDS = [CPU, *[PORTABLE] * bool(LIBRARY_PATH), *CUDA_BACKENDS]
+NATIVE_BACKENDS = [backend for backend in BACKENDS if LIBRARY_PATH and backend is not PORTABLE]
+needs_library = pytest.mark.skipif(not LIBRARY_PATH, reason="it tests the compiled kernels")

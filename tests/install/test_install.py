@@ -9,14 +9,10 @@ from pathlib import Path
 import pytest
 import torch
 
-ROOT = Path(__file__).parents[2]
-USE = """
-import torch, tfgrad_torch as tg
-y = torch.tensor([2.0, 0.0], requires_grad=True)
-assert tg.gradients(tg.div_no_nan(1, y), y)[0].tolist() == [-0.25, 0]
-assert tg._binding.has_native_kernel("div_no_nan", "CPU")
-print(tg.__file__)
-"""
+from tests.docs import ROOT, blocks
+
+EXAMPLES = [code for code in blocks(ROOT / "README.md", "python") if "tensorflow" not in code]
+USE = "\n".join([*EXAMPLES, "tg.show_config()", "print(tg.__file__)"])
 
 
 class Environment:
@@ -49,8 +45,11 @@ class Environment:
     def install(self, *arguments, **options):
         return self.run("-m", "pip", "install", *arguments, **options)
 
-    def installed_package(self):
-        return Path(self.run("-c", USE).splitlines()[-1]).parent
+    def installed_package(self, native=True):
+        output = self.run("-c", USE)
+        assert (" native " in output) == native
+        assert output.count("runs without its compiled kernels") == (not native)
+        return Path(output.splitlines()[-1]).parent
 
 
 @pytest.fixture(scope="module")
@@ -109,6 +108,19 @@ def test_from_an_sdist_and_then_its_wheel(environment, checkout):
     assert environment.installed_package().is_relative_to(environment.folder)
 
 
-def test_a_missing_compiler_says_what_to_install(environment, checkout):
-    output = environment.install(checkout, succeeds=False, CXX="no-such-compiler")
-    assert "Install g++ 10 or later" in " ".join(output.split())
+@pytest.mark.parametrize("cause", ["no compiler", "TFGRAD_NATIVE=0"])
+def test_pure_python(environment, checkout, cause):
+    hidden = {"PATH": str(environment.python.parent), "CXX": ""}
+    variables = hidden if cause == "no compiler" else {"TFGRAD_NATIVE": "0"}
+    environment.install(checkout, **variables)
+    package = environment.installed_package(native=False)
+    (metadata,) = package.parent.glob("tfgrad_torch-*.dist-info/WHEEL")
+    assert "Tag: py3-none-any" in metadata.read_text()
+
+
+@pytest.mark.parametrize(
+    "variables", [{"CXX": "false"}, {"CXX": "no-such-compiler", "TFGRAD_NATIVE": "1"}], ids=str
+)
+def test_a_failing_compiler_is_an_error(environment, checkout, variables):
+    output = " ".join(environment.install(checkout, succeeds=False, **variables).split())
+    assert "Install g++ 10 or later" in output and "With TFGRAD_NATIVE=0" in output

@@ -8,8 +8,8 @@ from torch.utils._pytree import tree_leaves
 
 from tfgrad_torch._core.binding import PORTABLE_KERNELS, has_native_kernel
 
-NATIVE_OPS = [name for name in PORTABLE_KERNELS if has_native_kernel(name, "CPU")]
-NATIVE_OPS.remove("update")  # It writes to its arguments; see tests/optimizers.
+# `update` writes to its arguments; see tests/optimizers.
+NATIVE_OPS = [op for op in PORTABLE_KERNELS if has_native_kernel(op, "CPU") and op != "update"]
 SHAPES = [(), (0,), (1,), (5,), (5, 1), (5, 3), (2, 3), (0, 3), (5, 0), (70,), (70, 3)]
 DTYPES = [torch.float16, torch.float64, torch.complex64, torch.int8, torch.bool, torch.float8_e5m2]
 INTEGERS = [-(2**63), -1, 0, 1, 2, 5, 5, 5, 70, 2**40, 2**63 - 1]

@@ -5,6 +5,7 @@ import torch
 
 import tfgrad_torch as tg
 from benchmarks.race.torch_peers import peak_bytes
+from tests.backends import needs_library
 from tests.op_table import each_op
 from tests.op_table.guarded import draw_binary
 from tests.running import STRIDE_STYLES, scrambled
@@ -13,6 +14,7 @@ from tfgrad_torch._core.memory import HOST_BYTES, usable_memory
 each_pointwise_op = each_op(lambda op: op.draw is draw_binary)
 
 
+@needs_library
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
 @pytest.mark.parametrize("y_shape", [(2048, 256), (256,), (2048, 1), ()], ids=str)
 @each_pointwise_op
@@ -32,6 +34,7 @@ def test_pointwise_ops_allocate_only_outputs_and_gradients(op, y_shape, dtype):
     )
 
 
+@needs_library
 def test_stitch_computes_only_the_gradients_that_are_needed():
     frozen, live = torch.ones(100_000, 8), torch.ones(1, 8, requires_grad=True)
     out = tg.dynamic_stitch([torch.arange(100_000), [100_000]], [frozen, live])

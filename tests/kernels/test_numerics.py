@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import tfgrad_torch as tg
-from tests.backends import PORTABLE
+from tests.backends import PORTABLE, needs_library
 from tests.op_table import Sample
 from tests.running import assert_same_bits, num_threads, value_and_gradients
 
@@ -20,6 +20,7 @@ def every_value(dtype):
     return torch.arange(-(2**15), 2**15, dtype=torch.int16).view(dtype)
 
 
+@needs_library
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize(("op", "exact"), [(tg.xlogy, np.log), (tg.xlog1py, np.log1p)])
 def test_logarithms_are_within_one_ulp(op, exact, dtype):
@@ -64,6 +65,7 @@ BROADCASTS = [
 ]
 
 
+@needs_library
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
 @pytest.mark.parametrize(("x_shape", "y_shape"), BROADCASTS, ids=str)
 def test_summed_gradients_are_right_and_the_same_for_any_thread_count(x_shape, y_shape, dtype):
@@ -108,6 +110,7 @@ print(tg._core.library.build_fact("cpu_isa"), digest.hexdigest())
 """
 
 
+@needs_library
 def test_every_instruction_set_gives_the_same_bits():
     def run(capability):
         environment = {**os.environ, "ATEN_CPU_CAPABILITY": capability}

@@ -1,7 +1,8 @@
-"""Finds and loads the compiled kernels."""
+"""Finds and loads the compiled kernels, if there are any."""
 
 import ctypes
 import os
+import warnings
 from pathlib import Path
 
 import torch
@@ -9,23 +10,44 @@ import torch
 from .memory import HOST_BYTES
 
 OLDEST_TORCH = (2, 11)
-_PACKAGE = Path(__file__).parents[1]
-# The variable lets the tests load a build with sanitizers.
-LIBRARY_PATH = Path(os.environ.get("TFGRAD_LIBRARY") or _PACKAGE / "libtfgrad.so")
+_BUNDLED = Path(__file__).parents[1] / "libtfgrad.so"
 
 
-def load(path: Path = LIBRARY_PATH) -> None:
+def _chosen_library() -> Path | None:
+    if os.environ.get("TFGRAD_NATIVE") == "0":
+        return None
+    # The variable lets the tests load a build with sanitizers.
+    if named := os.environ.get("TFGRAD_LIBRARY"):
+        return Path(named)
+    return _BUNDLED if _BUNDLED.exists() else None
+
+
+# None if the portable kernels serve every device.
+LIBRARY_PATH = _chosen_library()
+
+
+def load(path: Path | None = LIBRARY_PATH) -> None:
     """Register the native kernels with PyTorch, or raise an ImportError that says what to do."""
     if tuple(map(int, torch.__version__.split(".")[:2])) < OLDEST_TORCH:
         raise ImportError(
             f"tfgrad_torch needs torch 2.11 or later, but found {torch.__version__}. "
             "Run `pip install --upgrade torch`."
         )
-    if not path.exists():
-        raise ImportError(
-            f"tfgrad_torch's compiled library is missing: {path}. If this is a source checkout, "
-            "run `pip install -e .` in it, or start Python outside it to use an installed copy."
+    if path is None:
+        remedy = (
+            "unset TFGRAD_NATIVE"
+            if _BUNDLED.exists()
+            else "install g++ or clang on Linux or macOS, and reinstall the package from source "
+            "with TFGRAD_NATIVE=1"
         )
+        warnings.warn(
+            "tfgrad_torch runs without its compiled kernels, so some ops are slower. "
+            f"To get them, {remedy}.",
+            stacklevel=1,
+        )
+        return
+    if not path.exists():
+        raise ImportError(f"tfgrad_torch: TFGRAD_LIBRARY is {path}, but there is no such file.")
     try:
         torch.ops.load_library(str(path))
     except OSError as error:
@@ -39,6 +61,8 @@ def load(path: Path = LIBRARY_PATH) -> None:
 
 def build_fact(name: str) -> str | None:
     """The text that the library's function `tfgrad_<name>` returns, if it has that function."""
+    if LIBRARY_PATH is None:
+        return None
     function = getattr(ctypes.CDLL(str(LIBRARY_PATH)), f"tfgrad_{name}", None)
     if function is None:
         return None

@@ -33,6 +33,8 @@ TreeSpec = _pytree.TreeSpec
 below_autograd = torch._C._AutoDispatchBelowAutograd
 autocast_disabled = torch._C._DisableAutocast
 has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
+# Calls a function when CUDA starts in this process, or at once if it has.
+when_cuda_starts = torch.cuda._lazy_call
 
 
 def is_jit_tracing() -> bool:
