@@ -5,7 +5,7 @@ import zlib
 
 import pytest
 
-# Inductor's cache does not know when our rules change, so each run starts with an empty one.
+# What Inductor has cached is not traced again, so each run starts with an empty one.
 _inductor_cache = tempfile.TemporaryDirectory()
 os.environ["TORCHINDUCTOR_CACHE_DIR"] = _inductor_cache.name
 

@@ -3,11 +3,13 @@
 import pytest
 import torch
 from torch._dynamo.testing import AotEagerAndRecordGraphs
+from torch._dynamo.utils import counters
 
 import tfgrad_torch as tg
 from tests.op_table import OPS, Sample
 from tests.op_table.guarded import draw_binary
 from tests.running import assert_close, gradients_of, value_and_gradients
+from tfgrad_torch._core import compile_cache
 
 
 @pytest.fixture(autouse=True)
@@ -99,3 +101,34 @@ def test_decomposing_an_exported_program_keeps_the_rule():
         [module(y.requires_grad_())], [y], lambda _, out: torch.ones_like(out)
     )
     assert gradient.tolist() == [-0.25, 0]
+
+
+def test_a_cached_graph_is_served_only_to_the_sources_that_made_it(monkeypatch):
+    def gradient_and_cache_hits():
+        torch.compiler.reset()
+        counters.clear()
+        x = torch.ones(2, requires_grad=True)
+        # A user's own tag replaces the one from the import.
+        with torch.compiler.config.patch(cache_key_tag="mine"):
+            torch.compile(lambda x: tg.segment_sum(x, ids, num_segments=1))(x).backward(g)
+        return x.grad.tolist(), counters["aot_autograd"]["autograd_cache_hit"]
+
+    # With no kernel for Inductor to generate, this takes no C++ compiler.
+    ids, g = torch.tensor([0, 0]), torch.ones(1)
+    assert [gradient_and_cache_hits() for _ in range(2)] == [([1, 1], 0), ([1, 1], 1)]
+    monkeypatch.setattr(
+        tg.functions.SegmentSum,
+        "fused_backward",
+        lambda g, ids: torch.ops.tfgrad.segment_gather(g[:0], ids),
+    )
+    monkeypatch.setattr(compile_cache, "_FINGERPRINT", "+upgraded")
+    assert gradient_and_cache_hits() == ([0, 0], 0)
+
+
+def test_the_fingerprint_follows_every_source(tmp_path):
+    (tmp_path / "ops").mkdir()
+    prints = set()
+    for rule in ("g", "-g", "g"):
+        (tmp_path / "ops/rule.py").write_text(rule)
+        prints.add(compile_cache.fingerprint(tmp_path))
+    assert len(prints) == 2

@@ -15,6 +15,8 @@ from torch.compiler import is_compiling
 from torch.overrides import has_torch_function
 
 from . import torch_internals as internals
+from .compile_cache import tag_compiled_code
+from .onnx import OnnxSpellings, is_exporting_to_onnx
 from .torch_internals import below_autograd, func_transform_is_active, is_jit_tracing, is_vectorised
 
 NAMESPACE = "tfgrad"
@@ -41,7 +43,8 @@ def define(
     """Define `torch.ops.tfgrad.<name>`, served by `portable` wherever no native kernel is.
 
     With `fuses`, `torch.compile` traces `portable` in place of the op, after the gradient rule
-    has been applied. Saved programs hold `name` and `signature`, so neither may ever change.
+    has been applied. `torch.onnx.export` always does. Saved programs hold `name` and
+    `signature`, so neither may ever change.
     """
 
     def kernel(*args: Any) -> Any:
@@ -49,24 +52,28 @@ def define(
         with internals.autocast_disabled():
             return portable(*args)
 
+    def traced_fake(*args: Any) -> Any:
+        tag_compiled_code()
+        return fake(*args)
+
     _LIBRARY.define(name + signature, tags=(torch.Tag.pt2_compliant_tag,))
     op = getattr(getattr(torch.ops, NAMESPACE), name).default
     _LIBRARY.impl(name, kernel, "CompositeExplicitAutograd")
-    torch.library.register_fake(op, fake, lib=_LIBRARY)
+    torch.library.register_fake(op, traced_fake, lib=_LIBRARY)
     PORTABLE_KERNELS[name] = kernel
 
     def trace(mode: Any, func: Kernel, types: Any, args: Any, kwargs: Any) -> Any:
+        if is_exporting_to_onnx():
+            with mode, OnnxSpellings():
+                return kernel(*args)
         # An exported program keeps the op, or it would lose the gradient rule. Inductor
         # generates no code for complex numbers, so there the op is the faster one.
-        if torch.compiler.is_exporting() or args[0].is_complex():
+        if not fuses or torch.compiler.is_exporting() or args[0].is_complex():
             return mode.__torch_dispatch__(func, types, args, kwargs)
         with mode:
             return kernel(*args)
 
-    if fuses:
-        torch.library.register_torch_dispatch(
-            op, internals.FunctionalTensorMode, trace, lib=_LIBRARY
-        )
+    torch.library.register_torch_dispatch(op, internals.FunctionalTensorMode, trace, lib=_LIBRARY)
     return op
 
 
@@ -95,10 +102,12 @@ def _retyped(error: RuntimeError) -> Exception:
     """A native kernel's error with its proper type, which PyTorch's stable ABI cannot carry."""
     message = str(error)
     name = message.partition(":")[0]
-    if type(error) is not RuntimeError or not (name == "tfgrad_torch" or name in PORTABLE_KERNELS):
+    if type(error) is not RuntimeError:
         return error
     if "can't allocate memory" in message or "CUDA out of memory" in message:
         return torch.OutOfMemoryError(message)
+    if name != "tfgrad_torch" and name not in PORTABLE_KERNELS:
+        return error
     # From torch 2.15 on, a check's ValueError arrives as a RuntimeError too.
     return error if ": kernel failure: " in message else ValueError(message)
 

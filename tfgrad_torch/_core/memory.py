@@ -55,7 +55,7 @@ def check_allocation(
     op: str, cause: str, rows: int, row_shape: Sequence[int], like: Tensor
 ) -> None:
     size = rows * max(math.prod(row_shape), 1) * like.element_size()
-    if size > (HOST_BYTES if like.is_cpu else _DEVICE_BYTES):
+    if isinstance(size, int) and size > (HOST_BYTES if like.is_cpu else _DEVICE_BYTES):
         raise too_large(op, cause, like)
 
 

@@ -14,6 +14,7 @@ from torch.compiler import is_compiling
 
 from .binding import Context, quickest_apply
 from .convert import brief
+from .onnx import OnnxSpellings, is_exporting_to_onnx
 from .registry import Declaration
 from .releases import Rules
 from .sharding import holds_dtensor, listed, on_shards
@@ -42,6 +43,9 @@ def published(declaration: Declaration, rules: Rules, module: str, name: str) ->
             if holds_dtensor((*args, *kwargs.values())):
                 return on_shards(name, on_plain, declaration.sharding, order, args, kwargs)
         if is_compiling() or not is_op:
+            if is_op and is_exporting_to_onnx():
+                with OnnxSpellings():
+                    return function(*args, **kwargs, **bound)
             return function(*args, **kwargs, **bound)
         if not is_thin:
             return _taking_sparse_gradients(function(*args, **kwargs, **bound))

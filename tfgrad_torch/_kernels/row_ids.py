@@ -10,6 +10,7 @@ from torch import Tensor
 from .._core.binding import bind
 from .._core.checks import check_dtype
 from .._core.dtypes import INDICES
+from .._core.onnx import is_exporting_to_onnx
 from .._core.torch_internals import is_jit_tracing
 from .batching import IndexOp
 from .rows import position_name
@@ -53,6 +54,7 @@ class RowIds(IndexOp[[Tensor, Sequence[int], bool, str, str]]):
         for column, size in zip(columns[1:], sizes[1:], strict=True):
             torch.add(column, ids, alpha=size, out=ids)
         raises = policy == "ERROR" or (policy != "IGNORE" and indices.is_cpu)
+        raises = raises and not is_exporting_to_onnx()
         if raises and all(map(_is_within, columns, sizes)):
             return ids
         # No tensor of the sizes, since a CUDA graph could not capture its copy to the device.

@@ -10,11 +10,13 @@ from .._core.binding import Context, Derivatives, Kernel, Op, Saved, bind
 from .._core.checks import is_readable
 from .._core.dtypes import widened
 from .._core.memory import check_allocation
+from .._core.onnx import is_exporting_to_onnx
 from .._core.torch_internals import func_transform_is_active
 from .batching import Batch, InDims, batch_first
 from .lookup import Lookups, gives_rows, kept_rows
-from .rows import parked
+from .rows import gather_rows, parked
 from .segment import SegmentGather
+from .segment_values import reduce
 
 # How many pairs of rows `RowDots` holds at a time.
 _PAIRS = 1024
@@ -52,6 +54,11 @@ class SumRows(Op[[Tensor, Tensor, Tensor, Tensor | None, int], Tensor]):
         cls, table: Tensor, sources: Tensor, targets: Tensor, weights: Tensor | None, size: int
     ) -> Tensor:
         check_allocation(cls.op_name, f"size is {size}", size, table.shape[1:], table)
+        if is_exporting_to_onnx():  # There `embedding_bag` is a loop over the bags.
+            rows = gather_rows(widened(table), sources)
+            rows = rows if weights is None else rows * weights.view(-1, *[1] * (rows.dim() - 1))
+            is_read = parked(sources, table.shape[0]) < table.shape[0]
+            return reduce("sum", rows, torch.where(is_read, targets, -1), size, is_sorted=False)
         if table.numel() == 0:
             return cls.fake(table, sources, targets, weights, size).zero_()
         is_read = parked(sources, len(table)) < len(table)

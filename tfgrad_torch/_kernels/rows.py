@@ -1,9 +1,12 @@
 """What the portable scatter and gather kernels share: index checks, and moving whole rows."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
 from .._core.dtypes import as_signed_bits
+from .._core.torch_internals import assume
 
 
 def as_rows(data: Tensor, ids: Tensor) -> Tensor:
@@ -14,6 +17,13 @@ def as_rows(data: Tensor, ids: Tensor) -> Tensor:
 def reads_ids(device: torch.device, size: int | None) -> bool:
     """Whether a call checks its ids. Off the CPU, a given size buys a call that never waits."""
     return size is None or device.type == "cpu"
+
+
+def traced_size(ids: Tensor) -> int:
+    """One more than the largest id, as a size that an ONNX model finds as it runs."""
+    size: Any = torch.cat([ids.reshape(-1).long() + 1, ids.new_zeros(1).long()]).max().item()
+    assume(size >= 0)
+    return size
 
 
 def position_name(argument: str, ids: Tensor, position: int) -> str:

@@ -7,7 +7,8 @@ from torch import Tensor
 
 from .._core.dtypes import INTEGERS, widened
 from .._core.memory import check_allocation
-from .rows import as_rows, check_range, parked, reads_ids
+from .._core.onnx import is_exporting_to_onnx
+from .rows import as_rows, check_range, parked, reads_ids, traced_size
 
 _TOP_BIT = -(2**63)
 
@@ -16,6 +17,8 @@ def checked_size(
     op: str, data: Tensor, ids: Tensor, num_segments: int | None, *, is_sorted: bool
 ) -> int:
     """Check the ids' values, and return the number of segments."""
+    if is_exporting_to_onnx():
+        return traced_size(ids) if num_segments is None else num_segments
     if reads_ids(data.device, num_segments):
         check_range(op, "segment_ids", ids, num_segments, negative_ok=not is_sorted)
         if is_sorted and (falls := ids[1:] < ids[:-1]).any():

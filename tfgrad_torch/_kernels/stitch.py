@@ -7,7 +7,8 @@ from torch import Tensor
 
 from .._core.dtypes import as_signed_bits
 from .._core.memory import check_allocation
-from .rows import as_rows, check_range, gather_rows, parked, reads_ids
+from .._core.onnx import is_exporting_to_onnx
+from .rows import as_rows, check_range, gather_rows, parked, reads_ids, traced_size
 
 
 def joined(indices: Sequence[Tensor], device: torch.device) -> Tensor:
@@ -39,7 +40,9 @@ def stitch_rows(
     targets = joined(indices, device)
     rows = joined_rows([as_signed_bits(part) for part in data], indices, device)
     cause = f"size is {size}"
-    if reads_ids(device, size):
+    if is_exporting_to_onnx():
+        size = traced_size(targets) if size is None else size
+    elif reads_ids(device, size):
         lowest, highest = torch.stack(targets.aminmax()).tolist() if targets.numel() else (0, -1)
         if lowest < 0 or (size is not None and highest >= size):
             for part, index in enumerate(indices):
@@ -56,8 +59,16 @@ def partition_order(partitions: Tensor) -> Tensor:
     return partitions.reshape(-1).argsort(stable=True)
 
 
+def _rows_where(mask: Tensor, rows: Tensor) -> Tensor:
+    """`rows[mask]`, with no bound on its size, which the op's fake kernel has none of either."""
+    places = torch.arange(traced_size(mask.sum() - 1), device=mask.device)
+    return rows.index_select(0, mask.nonzero()[:, 0].index_select(0, places))
+
+
 def partition_rows(data: Tensor, partitions: Tensor, count: int) -> list[Tensor]:
     slots = parked(partitions, count)
+    if is_exporting_to_onnx():
+        return [_rows_where(slots == part, as_rows(data, partitions)) for part in range(count)]
     *sizes, strays = (
         slots.new_zeros(count + 1).index_add_(0, slots, torch.ones_like(slots)).tolist()
     )

@@ -18,6 +18,7 @@ from ..._core.convert import (
     as_tensor,
 )
 from ..._core.dtypes import REAL, as_signed_bits, dtype_name, widened
+from ..._core.onnx import is_exporting_to_onnx
 from ..._core.registry import op
 from ..._core.unsigned import as_sort_keys, from_sort_keys, with_dtype_of, with_one_nan_and_one_zero
 from ..._kernels.batching import IndexOp, LeadingBatch
@@ -78,6 +79,8 @@ class TopKIndices(IndexOp[[Tensor, int]]):
 
     @staticmethod
     def _of_rows(rows: Tensor, k: int) -> Tensor:
+        if is_exporting_to_onnx():
+            return _descending_order(rows).narrow(-1, 0, k)
         if k == 1:
             return rows.max(-1, keepdim=True).indices
         rows = with_one_nan_and_one_zero(rows)
