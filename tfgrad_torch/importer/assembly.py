@@ -5,9 +5,9 @@ import inspect
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from . import helpers
 from .fusion import simplify
 from .graph import Block, Value, constant, every_node, needed
+from .helpers import HELPERS
 from .lowerings.arrays import is_lookup
 from .normalization import join_moving_averages
 from .reading import Reader
@@ -16,12 +16,21 @@ from .text import laid_out, literal, local_names, names_in
 from .tracing import Traced
 from .writer import Writer
 
-_HELPERS = {
-    name: member
-    for name, member in vars(helpers).items()
-    if getattr(member, "__module__", None) == helpers.__name__
-}
-_RESERVED = [*vars(helpers), "self", "nn", "device", "return_losses", "Model", "load", "Path"]
+_RESERVED = [
+    *HELPERS,
+    "torch",
+    "F",
+    "tg",
+    "math",
+    "Tensor",
+    "self",
+    "nn",
+    "device",
+    "return_losses",
+    "Model",
+    "load",
+    "Path",
+]
 _RESERVED += ["namedtuple", "tfgrad_torch", "primal", "gamma", "beta", "i"]
 _MOST_LISTED = 5
 
@@ -119,10 +128,10 @@ def _helpers_of(text: str) -> list[str]:
     found: dict[str, str] = {}
     waiting = names_in(text)
     while waiting:
-        if (name := waiting.pop()) in _HELPERS and name not in found:
-            found[name] = inspect.getsource(_HELPERS[name])
+        if (name := waiting.pop()) in HELPERS and name not in found:
+            found[name] = inspect.getsource(HELPERS[name])
             waiting += names_in(found[name].replace('"""', "").replace("'", ""))
-    return [found[name] for name in _HELPERS if name in found]
+    return [found[name] for name in HELPERS if name in found]
 
 
 def _methods(methods: Mapping[Any, "_Method"]) -> Iterator[str]:

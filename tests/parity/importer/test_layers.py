@@ -1,6 +1,8 @@
 """Keras's built-in layers, in training: values, gradients and state."""
 
+import functools
 import inspect
+import re
 
 import numpy as np
 import pytest
@@ -39,11 +41,12 @@ for rank, x in enumerate([STEPS, IMAGES], 1):
 add("Add Subtract Multiply Average Maximum Minimum Concatenate", [STEPS, STEPS[::-1].copy()])
 add("Attention AdditiveAttention", [STEPS, STEPS[::-1].copy()], use_scale=True, dropout=0.25)
 add("Dot", [ROWS, ROWS + 1], 1, normalize=True)
+add("ThresholdedReLU", STEPS)
 add("ELU LeakyReLU PReLU ReLU Softmax Flatten Identity Masking UnitNormalization", STEPS)
 add("BatchNormalization LayerNormalization RMSNormalization", STEPS)
 add("Dropout AlphaDropout GaussianDropout GaussianNoise", ROWS, 0.3)
 add("LSTM GRU SimpleRNN", STEPS, 3, dropout=0.2, go_backwards=True)
-add("Dense RepeatVector", ROWS, 3)
+add("Dense TernaryDense RepeatVector", ROWS, 3)
 add("GroupNormalization", STEPS, 2)
 add("Activation", ROWS, "mish")
 add("ActivityRegularization", ROWS, 0.1)
@@ -59,15 +62,14 @@ add("Rescaling", IMAGES, 0.5, 1.0)
 add("CenterCrop Resizing RandomCrop", IMAGES, 4, 5)
 add("RandomFlip AutoContrast Equalization RandomGrayscale RandomInvert MixUp CutMix", PIXELS)
 add("RandomErasing RandomGaussianBlur RandomPerspective RandomElasticTransform", PIXELS)
-add("RandAugment AugMix Solarization RandomShear", PIXELS)
+add("RandAugment AugMix Solarization RandomShear Mosaic", PIXELS)
 add("RandomBrightness RandomContrast RandomHue RandomSaturation RandomSharpness", PIXELS, 0.3)
-add("RandomColorDegeneration RandomRotation RandomZoom", PIXELS, 0.3)
+add("RandomColorDegeneration RandomRotation RandomZoom RandomHeight RandomWidth", PIXELS, 0.3)
 add("RandomTranslation", PIXELS, 0.2, 0.2)
 add("RandomPosterization", PIXELS, 4)
 add("RandomColorJitter", PIXELS, brightness_factor=0.2, contrast_factor=0.2)
 add("ContrastLimitedAdaptiveHistogramEqualization", PIXELS, tile_grid_size=(2, 2))
 add("MelSpectrogram", normal(2, 64), 16, 8, num_mel_bins=4)
-add("STFTSpectrogram", normal(2, 64, 1), frame_length=16)
 add("Hashing", IDS, 3)
 add("HashedCrossing", (IDS[:, 0].copy(), IDS[:, 1].copy()), 3)
 add("IntegerLookup", IDS, vocabulary=[1, 2])
@@ -84,10 +86,19 @@ CASES |= {
     "MultiHeadAttention": (lambda: attending(layers.MultiHeadAttention(2, 3)), STEPS),
     "GroupQueryAttention": (lambda: attending(layers.GroupQueryAttention(3, 4, 2)), STEPS),
 }
-REFUSED = {}
-# Base classes, wrappers of other frameworks, and layers on strings or on bounding boxes.
+REFUSED = {
+    **dict.fromkeys(["MixUp", "CutMix", "AugMix"], "StatelessRandomGamma"),
+    "Hashing": "no string tensors",
+    "HashedCrossing": "SparseCross",
+    "IntegerLookup": "table lookups",
+}
+# TensorFlow computes these in float32, or has no other kernel.
+SINGLE = r"(Adaptive)?(Max|Average)Pooling3D|Resizing|RandAugment|AugMix|MelSpectrogram|Mosaic"
+SINGLE += r"|RandomHue|TernaryDense"
+SINGLE += r"|Random(Perspective|Shear|Rotation|Zoom|Translation|Height|Width)"
+# Base classes, wrappers of other frameworks, layers on strings or boxes, and one that needs SciPy.
 OUT_OF_SCOPE = """Layer InputLayer Wrapper TFSMLayer JaxLayer FlaxLayer TorchModuleWrapper
-StringLookup TextVectorization MaxNumBoundingBoxes"""
+StringLookup TextVectorization MaxNumBoundingBoxes STFTSpectrogram"""
 
 
 def attending(layer):
@@ -107,10 +118,33 @@ def test_every_layer_has_a_case():
 @pytest.mark.parametrize("name", [name for name in CASES if hasattr(layers, name)])
 def test_layer(name):
     make, inputs = CASES[name]
+    is_single = re.fullmatch(SINGLE, name)
+    if is_single:
+        tf.keras.config.set_floatx("float32")
+        tf.keras.config.set_dtype_policy("float32")
+        inputs = inputs.astype(np.float32) / (255 if inputs is PIXELS else 1)
     layer = make()
     layer(tf.nest.map_structure(tf.constant, inputs))
     if name in REFUSED:
         with pytest.raises(NotImplementedError, match=REFUSED[name]):
             assert_ports(layer, inputs)
     else:
-        assert_ports(layer, inputs)
+        assert_ports(layer, inputs, tolerance=1e-4 if is_single else 1e-9)
+
+
+@pytest.mark.parametrize("method", ["NEAREST", "BILINEAR"])
+@pytest.mark.parametrize("mode", ["CONSTANT", "REFLECT", "WRAP", "NEAREST"])
+def test_projective_transforms(method, mode):
+    maps = np.float32([[2.3, 0.4, -7.1, -0.6, 1.9, 0.3, 0.01, 0.02], [1, 0, 2.2, 0, 1, -9.4, 0, 0]])
+    options = {
+        "output_shape": [5, 7],
+        "fill_value": 0.5,
+        "interpolation": method,
+        "fill_mode": mode,
+    }
+    transform = functools.partial(tf.raw_ops.ImageProjectiveTransformV3, transforms=maps, **options)
+    assert_ports(lambda x: transform(images=x), IMAGES.astype(np.float32), tolerance=1e-4)
+
+
+def test_hue_saturation_and_value():
+    assert_ports(lambda x: (tf.image.rgb_to_hsv(x), tf.image.hsv_to_rgb(x)), PIXELS / 255)

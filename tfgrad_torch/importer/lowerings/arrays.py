@@ -109,7 +109,7 @@ def _fill(op: Op) -> str:
 def _range(op: Op) -> str:
     if all(op.writer.integers(x.value) is not None for x in op.inputs):
         return op.filled("torch.arange({0:s}, {1:s}, {2:s}, dtype={result_dtype}, device=device)")
-    return op.filled("tg.range({0}, {1}, {2}).to(device)")
+    return op.filled("tg.range({0}, {1}, {2}).detach().to(device)")
 
 
 @lowers("Pack")

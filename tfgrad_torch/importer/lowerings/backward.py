@@ -93,7 +93,9 @@ def _resize(op: Op) -> str:
     forward = op.filled(template, "primal", f"list({op[0]}.shape[1:3])")
     if "Nearest" in op.node.op:
         return _transposed(forward, f"[len({op[0]}), *{sizes(op, 1)}, {op[0]}.shape[3]]", op[0])
-    return f"{_transposed(forward, f'{op[1]}.shape', op[0])}.to({op['result_dtype']})"
+    code = f"{_transposed(forward, f'{op[1]}.shape', op[0])}.to({op['result_dtype']})"
+    # TensorFlow takes this one for a constant.
+    return code + ".detach()" * ("Bilinear" in op.node.op)
 
 
 @lowers("FusedBatchNormGrad", "FusedBatchNormGradV2", "FusedBatchNormGradV3")

@@ -26,6 +26,10 @@ templates(
         "LeakyRelu": "tg.nn.leaky_relu({0}, {alpha})",
         "HardSwish": "F.hardswish({0})",
         "LogSoftmax": "tg.nn.log_softmax({0})",
+        "RGBToHSV": "rgb_to_hsv({0})",
+        "HSVToRGB": "hsv_to_rgb({0})",
+        "ImageProjectiveTransformV3": "transformed({0}, {1}, {2:s}, {3:s}, {interpolation}, "
+        "{fill_mode})",
         "L2Loss": "tg.nn.l2_loss({0})",
         "BiasedConv2D": "conv2d({0}, {1}, {2}, {strides}, {margins})",
         "BiasedDepthwise": "conv2d({0}, {1}.flatten(2)[:, :, None], {2}, {strides}, {margins})",

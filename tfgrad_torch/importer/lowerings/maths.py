@@ -65,6 +65,8 @@ templates(
         "BitwiseAnd": "{0} & {1}",
         "BitwiseOr": "{0} | {1}",
         "BitwiseXor": "{0} ^ {1}",
+        "LeftShift": "{0} << {1}.clamp(0, 8 * {0}.element_size() - 1)",
+        "RightShift": "{0} >> {1}.clamp(0, 8 * {0}.element_size() - 1)",
         "Real": "torch.real({0}).to({result_dtype})",
         "Imag": "torch.imag({0}).to({result_dtype})",
         "Complex": "torch.complex({0}, {1}).to({result_dtype})",

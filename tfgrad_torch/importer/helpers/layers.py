@@ -1,0 +1,78 @@
+"""Fused layers, and the ops that have no public name."""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+import tfgrad_torch as tg
+
+from .basics import assign, checked
+
+
+def conv2d(
+    x: Tensor, kernel: Tensor, bias: Tensor, strides: list[int], margins: list[int]
+) -> Tensor:
+    """NHWC images and an HWIO kernel, as views that PyTorch takes for channels-last."""
+    filters = kernel.permute(3, 0, 1, 2).flatten().view(-1, *kernel.shape[:3]).permute(0, 3, 1, 2)
+    groups = int(x.shape[3] // kernel.shape[2])
+    maps = F.conv2d(x.permute(0, 3, 1, 2), filters, bias, strides, margins, 1, groups)
+    return maps.permute(0, 2, 3, 1)
+
+
+def batch_norm(
+    x: Tensor,
+    scale: Tensor | None,
+    offset: Tensor | None,
+    epsilon: float,
+    axis: int,
+    moving_mean: Tensor | None = None,
+    moving_variance: Tensor | None = None,
+    kept: float = 0,
+    added: float = 0,
+) -> Tensor:
+    """By the batch's own statistics. The moving variance follows the biased one, as in Keras."""
+    rows = x.flatten(0, -2) if axis == -1 else x.movedim(axis, 1)
+    like = x if moving_mean is None else moving_mean
+    mean, variance = like.new_zeros(x.shape[axis]), like.new_zeros(x.shape[axis])
+    out = torch.batch_norm(rows, scale, offset, mean, variance, True, 1, epsilon, True)
+    if moving_mean is not None and moving_variance is not None:
+        count = x.numel() // x.shape[axis]
+        biased = variance * (count - 1) / count if count > 1 else torch.zeros_like(variance)
+        assign(moving_mean, moving_mean * kept + mean * added)
+        assign(moving_variance, moving_variance * kept + biased * added)
+    return out.view(x.shape) if axis == -1 else out.movedim(1, axis)
+
+
+def fixed_batch_norm(
+    x: Tensor,
+    scale: Tensor | None,
+    offset: Tensor | None,
+    epsilon: float,
+    axis: int,
+    mean: Tensor,
+    variance: Tensor,
+) -> Tensor:
+    # Copies, since a training step may move the statistics before this is differentiated.
+    rows = x.flatten(0, -2) if axis == -1 else x.movedim(axis, 1)
+    out = torch.batch_norm(
+        rows, scale, offset, mean.clone(), variance.clone(), False, 0, epsilon, True
+    )
+    return out.view(x.shape) if axis == -1 else out.movedim(1, axis)
+
+
+def layer_norm(x: Tensor, scale: Tensor | None, offset: Tensor | None, epsilon: float) -> Tensor:
+    return F.layer_norm(x, x.shape[-1:], scale, offset, epsilon)
+
+
+def bin_counts(ids: Tensor, size: Any, weights: Tensor, is_binary: bool) -> Tensor:
+    """Along the last axis. No weights count as ones."""
+    given, axis = weights.detach() if weights.numel() else None, -1 if ids.dim() == 2 else None
+    return tg.math.bincount(ids, given, size, size, weights.dtype, None, axis, is_binary)
+
+
+def polygamma(order: Tensor, x: Tensor) -> Tensor:
+    with torch.no_grad():
+        whole = checked(order, order == order.max(), "polygamma takes one order for all").max()
+    return torch.special.zeta(whole + 1, x) * (whole + 1).lgamma().exp() * (-1) ** (whole + 1)
