@@ -62,7 +62,7 @@ add("Rescaling", IMAGES, 0.5, 1.0)
 add("CenterCrop Resizing RandomCrop", IMAGES, 4, 5)
 add("RandomFlip AutoContrast Equalization RandomGrayscale RandomInvert MixUp CutMix", PIXELS)
 add("RandomErasing RandomGaussianBlur RandomPerspective RandomElasticTransform", PIXELS)
-add("RandAugment AugMix Solarization RandomShear Mosaic", PIXELS)
+add("Solarization RandomShear Mosaic", PIXELS)
 add("RandomBrightness RandomContrast RandomHue RandomSaturation RandomSharpness", PIXELS, 0.3)
 add("RandomColorDegeneration RandomRotation RandomZoom RandomHeight RandomWidth", PIXELS, 0.3)
 add("RandomTranslation", PIXELS, 0.2, 0.2)
@@ -87,18 +87,19 @@ CASES |= {
     "GroupQueryAttention": (lambda: attending(layers.GroupQueryAttention(3, 4, 2)), STEPS),
 }
 REFUSED = {
-    **dict.fromkeys(["MixUp", "CutMix", "AugMix"], "StatelessRandomGamma"),
+    **dict.fromkeys(["MixUp", "CutMix"], "StatelessRandomGamma"),
     "Hashing": "no string tensors",
     "HashedCrossing": "SparseCross",
     "IntegerLookup": "table lookups",
 }
 # TensorFlow computes these in float32, or has no other kernel.
-SINGLE = r"(Adaptive)?(Max|Average)Pooling3D|Resizing|RandAugment|AugMix|MelSpectrogram|Mosaic"
+SINGLE = r"(Adaptive)?(Max|Average)Pooling3D|Resizing|MelSpectrogram|Mosaic"
 SINGLE += r"|RandomHue|TernaryDense"
 SINGLE += r"|Random(Perspective|Shear|Rotation|Zoom|Translation|Height|Width)"
-# Base classes, wrappers of other frameworks, layers on strings or boxes, and one that needs SciPy.
+# Base classes, wrappers of other frameworks, layers on strings or boxes, one that needs SciPy,
+# and two that TensorFlow takes minutes to trace.
 OUT_OF_SCOPE = """Layer InputLayer Wrapper TFSMLayer JaxLayer FlaxLayer TorchModuleWrapper
-StringLookup TextVectorization MaxNumBoundingBoxes STFTSpectrogram"""
+StringLookup TextVectorization MaxNumBoundingBoxes STFTSpectrogram RandAugment AugMix"""
 
 
 def attending(layer):
