@@ -72,6 +72,7 @@ target_link_libraries(tfgrad_core PUBLIC tfgrad_options)
 add_library(tfgrad MODULE
   csrc/cpu/gather.cpp
   csrc/cpu/isa.cpp
+  csrc/cpu/lines.cpp
   csrc/cpu/partition.cpp
   csrc/cpu/philox.cpp
   csrc/cpu/pointwise.cpp

@@ -9,4 +9,4 @@ function(tfgrad_cuda_unit name)
 endfunction()
 
 tfgrad_cuda_unit(moves gather partition parts pointwise pointwise_loop sort stitch stream update upload)
-tfgrad_cuda_unit(segments philox reduce_runs segment spread sum_rows walk)
+tfgrad_cuda_unit(segments lines philox reduce_runs segment spread sum_rows walk)

@@ -89,6 +89,21 @@ bool PointwiseCall::repeats_along(const Tensor& tensor, size_t d) const {
   return own < 0 || tensor.size(own) == 1;
 }
 
+PointwiseCall check_term(const Tensor& a, const Tensor& x, const Tensor& y) {
+  const char* op = "term";
+  const PointwiseCall call(op, "x", x, "y", y, nullptr, kPrecise);
+  if (call.is_broadcast(x) ||
+      PointwiseCall(op, "x", x, "a", a, nullptr, kPrecise).is_broadcast(x)) {
+    fail<ValueError>(op, "a of shape ", describe(a.sizes()), " and y of shape ",
+                     describe(y.sizes()), " must broadcast to the shape of x, ",
+                     describe(x.sizes()));
+  }
+  if (x.is_cpu() && !(a.is_cpu() && y.is_cpu())) {
+    fail<ValueError>(op, "x is on the CPU, but a or y is not");
+  }
+  return call;
+}
+
 Tensor RowsCall::empty_rows(int64_t rows, const char* cause, int64_t value) const {
   check_allocation(op, cause, value, rows, row_shape, *like, *beside);
   return empty(concat({rows}, row_shape), like->scalar_type(), *beside);

@@ -38,6 +38,9 @@ class PointwiseCall {
   std::vector<int> order_;
 };
 
+// The loop of `term`, whose `a` and `y` must broadcast to the shape of `x`.
+PointwiseCall check_term(const Tensor& a, const Tensor& x, const Tensor& y);
+
 // What a call on rows works with: `count` ids, each for a row of `width` elements.
 struct RowsCall {
   // Allocates [rows, *row_shape], once sure that it fits. `cause` and `value` are for the message.

@@ -14,15 +14,22 @@ struct Type {
 };
 
 // Families of dtypes, as bits.
-enum Family : unsigned { kFloats = 1, kComplex = 2, kIntegers = 4, kBool = 8, kIndices = 16 };
+enum Family : unsigned {
+  kFloats = 1,
+  kComplex = 2,
+  kIntegers = 4,
+  kBool = 8,
+  kIndices = 16,
+  kPrecise = 32
+};
 inline constexpr unsigned kAnyDType = kFloats | kComplex | kIntegers | kBool;
 
 // Every dtype, as X(ScalarType, stored type, name, families).
 #define TFGRAD_DTYPES(X)                                    \
   X(Half, Half, "float16", kFloats)                         \
   X(BFloat16, BFloat16, "bfloat16", kFloats)                \
-  X(Float, float, "float32", kFloats)                       \
-  X(Double, double, "float64", kFloats)                     \
+  X(Float, float, "float32", kFloats | kPrecise)            \
+  X(Double, double, "float64", kFloats | kPrecise)          \
   X(ComplexFloat, Complex<float>, "complex64", kComplex)    \
   X(ComplexDouble, Complex<double>, "complex128", kComplex) \
   X(Char, int8_t, "int8", kIntegers)                        \

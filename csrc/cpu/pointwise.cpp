@@ -2,6 +2,7 @@
 #include "functors/pointwise.h"
 
 #include "cpu/pointwise_plan.h"
+#include "functors/terms.h"
 
 namespace tfgrad::cpu {
 namespace {
@@ -127,16 +128,48 @@ std::tuple<Tensor, Tensor> backward(Tensor grad, Tensor x, Tensor y, bool need_x
   return {results[0], results[1]};
 }
 
+template <class T, T (*kFormula)(T, T, T)>
+struct Term {
+  static TFGRAD_HD T dx(T a, T x, T y) { return kFormula(a, x, y); }
+};
+
+template <class T>
+GradientLoop<T> term_loop(const std::string& formula) {
+#define TFGRAD_FIND(name) \
+  if (formula == #name) return gradient_loop<Term<T, functors::terms::name<T>>, true, false, T>;
+  TFGRAD_TERMS(TFGRAD_FIND)
+  fail<ValueError>("term", "formula is '", formula, "', which is unknown");
+}
+
+// It runs as a backward pass does, which can sum its result to the shape of an operand.
+Tensor term(std::string formula, Tensor a, Tensor x, Tensor y, bool summed) {
+  PointwiseCall call = check_term(a, x, y);
+  Tensor results[2] = {call.empty_gradient(summed ? y : x), Tensor()};
+  if (call.numel == 0) return torch::stable::zero_(results[0]);
+  call.follow(call.is_broadcast(results[0]) ? x : results[0]);
+  dispatch<kPrecise>(x.scalar_type(), [&]<class T>(Type<T>) {
+    run_backward<T>(call, a, x, y, results, term_loop<T>(formula));
+  });
+  return results[0];
+}
+
 }  // namespace
 
 STABLE_TORCH_LIBRARY_IMPL(tfgrad, CPU, m) {
-#define TFGRAD_REGISTER(name, Functor)                                      \
-  {                                                                         \
-    static constexpr char kOp[] = #name, kBackwardOp[] = #name "_backward"; \
-    m.impl(kOp, boxed<forward<kOp, functors::Functor>>);                    \
-    m.impl(kBackwardOp, boxed<backward<kBackwardOp, functors::Functor>>);   \
+#define TFGRAD_REGISTER(name, Functor)                   \
+  {                                                      \
+    static constexpr char kOp[] = #name;                 \
+    m.impl(kOp, boxed<forward<kOp, functors::Functor>>); \
+  }
+#define TFGRAD_REGISTER_BACKWARD(name, Functor)           \
+  {                                                       \
+    static constexpr char kOp[] = #name "_backward";      \
+    m.impl(kOp, boxed<backward<kOp, functors::Functor>>); \
   }
   TFGRAD_POINTWISE_OPS(TFGRAD_REGISTER)
+  TFGRAD_POINTWISE_OPS(TFGRAD_REGISTER_BACKWARD)
+  TFGRAD_POINTWISE_GRADIENTS(TFGRAD_REGISTER_BACKWARD)
+  m.impl("term", boxed<term>);
 }
 
 }  // namespace tfgrad::cpu

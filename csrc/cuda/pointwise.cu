@@ -1,6 +1,6 @@
 // The kernels of the pointwise ops: one for each functor's value, and one for its gradients.
 #include "cuda/pointwise_loop.cuh"
-#include "functors/pointwise.h"
+#include "functors/terms.h"
 
 namespace tfgrad::cuda {
 namespace {
@@ -93,44 +93,76 @@ PointwiseCall checked(const char* op, const Tensor& x, const Tensor& y, const Te
   return PointwiseCall(op, Names::kXName, x, Names::kYName, y, grad, kPointwiseFamilies<Functor>);
 }
 
-struct Launches {
-  PointwiseLaunch values, gradients;
-};
-
-template <template <class...> class Functor>
-Launches launches_for(ScalarType dtype) {
-  Launches launches;
-  dispatch<kPointwiseFamilies<Functor>>(dtype, [&](auto type) {
-    using S = typename decltype(type)::type;
-    launches = {launch_loop<Values<S, Functor<S>::value>>, launch_loop<Gradients<S, Functor<S>>>};
-  });
-  return launches;
-}
-
 template <const char* kOp, template <class...> class Functor>
 Tensor pointwise_forward(Tensor x, Tensor y) {
   const PointwiseCall call = checked<Functor>(kOp, x, y, nullptr);
-  return run_forward(kOp, call, x, y, launches_for<Functor>(x.scalar_type()).values);
+  PointwiseLaunch launch = nullptr;
+  dispatch<kPointwiseFamilies<Functor>>(x.scalar_type(), [&](auto type) {
+    using S = typename decltype(type)::type;
+    launch = launch_loop<Values<S, Functor<S>::value>>;
+  });
+  return run_forward(kOp, call, x, y, launch);
 }
 
 template <const char* kOp, template <class...> class Functor>
 std::tuple<Tensor, Tensor> pointwise_backward(Tensor grad, Tensor x, Tensor y, bool need_x,
                                               bool need_y) {
   const PointwiseCall call = checked<Functor>(kOp, x, y, &grad);
-  return run_backward(kOp, call, grad, x, y, need_x, need_y,
-                      launches_for<Functor>(x.scalar_type()).gradients);
+  PointwiseLaunch launch = nullptr;
+  dispatch<kPointwiseFamilies<Functor>>(x.scalar_type(), [&](auto type) {
+    using S = typename decltype(type)::type;
+    launch = launch_loop<Gradients<S, Functor<S>>>;
+  });
+  return run_backward(kOp, call, grad, x, y, need_x, need_y, launch);
+}
+
+template <class T, T (*kFormula)(T, T, T)>
+struct Term {
+  static TFGRAD_DEVICE T dx(T a, T x, T y) { return kFormula(a, x, y); }
+  static TFGRAD_DEVICE T dy(T a, T x, T y) { return kFormula(a, x, y); }
+};
+
+template <class T, T (*kFormula)(T, T, T)>
+struct Terms : Gradients<T, Term<T, kFormula>> {
+  // Left to itself, the compiler spills the registers of a double's exponential.
+  static constexpr int kResidentBlocks = sizeof(T) == 8 ? 3 : 4;
+};
+
+template <class T>
+PointwiseLaunch term_launch(const std::string& formula) {
+#define TFGRAD_FIND(name) \
+  if (formula == #name) return launch_loop<Terms<T, functors::terms::name<T>>>;
+  TFGRAD_TERMS(TFGRAD_FIND)
+  fail<ValueError>("term", "formula is '", formula, "', which is unknown");
+}
+
+// It runs as a backward pass does, which can sum its result to the shape of an operand.
+Tensor term(std::string formula, Tensor a, Tensor x, Tensor y, bool summed) {
+  const PointwiseCall call = check_term(a, x, y);
+  const PointwiseLaunch launch = x.scalar_type() == ScalarType::Float
+                                     ? term_launch<float>(formula)
+                                     : term_launch<double>(formula);
+  const auto [each, sums] = run_backward("term", call, a, x, y, !summed, summed, launch);
+  return summed ? sums : each;
 }
 
 }  // namespace
 
 TFGRAD_CUDA_LIBRARY(m) {
-#define TFGRAD_ADD_POINTWISE(name, Functor)                                         \
-  {                                                                                 \
-    static constexpr char kOp[] = #name, kBackwardOp[] = #name "_backward";         \
-    m.impl(kOp, boxed<pointwise_forward<kOp, functors::Functor>>);                  \
-    m.impl(kBackwardOp, boxed<pointwise_backward<kBackwardOp, functors::Functor>>); \
+#define TFGRAD_ADD_VALUE(name, Functor)                            \
+  {                                                                \
+    static constexpr char kOp[] = #name;                           \
+    m.impl(kOp, boxed<pointwise_forward<kOp, functors::Functor>>); \
   }
-  TFGRAD_POINTWISE_OPS(TFGRAD_ADD_POINTWISE)
+#define TFGRAD_ADD_GRADIENTS(name, Functor)                         \
+  {                                                                 \
+    static constexpr char kOp[] = #name "_backward";                \
+    m.impl(kOp, boxed<pointwise_backward<kOp, functors::Functor>>); \
+  }
+  TFGRAD_POINTWISE_OPS(TFGRAD_ADD_VALUE)
+  TFGRAD_POINTWISE_OPS(TFGRAD_ADD_GRADIENTS)
+  TFGRAD_POINTWISE_GRADIENTS(TFGRAD_ADD_GRADIENTS)
+  m.impl("term", boxed<term>);
 }
 
 }  // namespace tfgrad::cuda

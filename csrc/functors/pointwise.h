@@ -19,6 +19,11 @@
   X(xdivy, Xdivy)                             \
   X(nextafter, Nextafter)
 
+// Those whose value is PyTorch's own. Each backend registers `name_backward` only.
+#define TFGRAD_POINTWISE_GRADIENTS(X) \
+  X(maximum, Maximum)                 \
+  X(minimum, Minimum)
+
 namespace tfgrad::functors {
 
 template <class T>
@@ -125,6 +130,19 @@ struct Nextafter : Pointwise<S> {
   }
   static TFGRAD_HD T dx(T g, T, T) { return g; }
   static TFGRAD_HD T dy(T g, T, T) { return T(0) * g; }
+};
+
+template <class S, class T = Wide<S>>
+struct Maximum : Pointwise<S> {
+  static constexpr bool kTakesComplex = false;
+  static TFGRAD_HD T dx(T g, T x, T y) { return x >= y ? g : T(0); }
+  static TFGRAD_HD T dy(T g, T x, T y) { return x >= y ? T(0) : g; }
+};
+
+template <class S, class T = Wide<S>>
+struct Minimum : Maximum<S> {
+  static TFGRAD_HD T dx(T g, T x, T y) { return Maximum<S>::dx(g, y, x); }
+  static TFGRAD_HD T dy(T g, T x, T y) { return Maximum<S>::dy(g, y, x); }
 };
 
 }  // namespace tfgrad::functors

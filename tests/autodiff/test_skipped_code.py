@@ -11,6 +11,7 @@ from torch import nn
 
 import tfgrad_torch as tg
 from tests.autodiff.helpers import Times, leaf, plain
+from tfgrad_torch._core import fakes
 
 pytestmark = pytest.mark.filterwarnings("error:.*could not be traced")
 
@@ -213,6 +214,41 @@ def test_an_escaped_tensor_fails_when_used():
     skip(lambda: escaped.append(2 * w) or w)
     with pytest.raises(RuntimeError, match="made while cond or while_loop traced"):
         escaped[0] + w
+
+
+def test_an_escaped_tensor_still_fails_after_a_later_trace():
+    w, escaped = leaf(2.0), []
+    skip(lambda: escaped.append(2 * w) or w)
+    skip(lambda: 2 * w)
+    with pytest.raises(RuntimeError, match="made while cond or while_loop traced"):
+        escaped[0] + w
+
+
+def test_the_same_code_is_connected_to_what_it_uses_now():
+    a, b, chosen = leaf([1.0]), leaf([2.0]), []
+
+    def branch():
+        return chosen[-1].tanh().sum()
+
+    for tensor, expected in [(a, [[0], None]), (b, [None, [0]]), (a.detach(), [None, None])]:
+        chosen.append(tensor)
+        assert plain(tg.gradients(skip(branch), [a, b])) == expected
+
+
+def test_remembered_shapes_are_those_of_a_real_run(monkeypatch):
+    monkeypatch.setattr(fakes, "MOST_REMEMBERED", 20)
+    monkeypatch.setattr(fakes, "_results", {})
+
+    def facts(x, n):
+        results = x.t(), x.t() * n, x.sum(int(n)), x[1:], x.int() + n, *x.max(int(n))
+        return [(t.shape, t.stride(), t.storage_offset(), t.dtype) for t in results]
+
+    for x in (torch.ones(2, 3), torch.ones(3, 2).t(), torch.ones(2, 3, dtype=torch.float64)):
+        for n in (0, 1, 1.0, 1, 1.0):
+            seen = []
+            skip(lambda x=x, n=n, seen=seen: seen.append(facts(x, n)) or x)
+            assert seen == [facts(x, n)]
+            assert 0 < len(fakes._results) <= 20
 
 
 def test_threads_trace_side_by_side():

@@ -7,12 +7,18 @@ import torch
 from torch.utils._pytree import tree_leaves
 
 from tfgrad_torch._core.binding import PORTABLE_KERNELS, has_native_kernel
+from tfgrad_torch._kernels.terms import FORMULAS
 
 # `update` writes to its arguments; see tests/optimizers.
 NATIVE_OPS = [op for op in PORTABLE_KERNELS if has_native_kernel(op, "CPU") and op != "update"]
 SHAPES = [(), (0,), (1,), (5,), (5, 1), (5, 3), (2, 3), (0, 3), (5, 0), (70,), (70, 3)]
 DTYPES = [torch.float16, torch.float64, torch.complex64, torch.int8, torch.bool, torch.float8_e5m2]
 INTEGERS = [-(2**63), -1, 0, 1, 2, 5, 5, 5, 70, 2**40, 2**63 - 1]
+STRINGS = {
+    "formula": [*FORMULAS, "unknown"],
+    "policy": ["DEFAULT", "ERROR", "IGNORE"],
+    "caller": ["row_ids", "row_ids:labels"],
+}
 
 
 def argument(rng, name, kind, shape):
@@ -23,15 +29,25 @@ def argument(rng, name, kind, shape):
         return [argument(rng, name, kind[5:-1], shape) for _ in range(rng.choice((0, 1, 1, 1, 2)))]
     if kind == "bool":
         return rng.random() < 0.7
+    if kind == "str":
+        return rng.choice(STRINGS[name])
     if name == "dtype":
         return rng.choice([torch.int32, torch.float32, *DTYPES])
     if name == "state" and rng.random() < 0.8:
         return torch.tensor(rng.choices(INTEGERS, k=3))
     if kind == "int":
-        return rng.choice((-1, 0, 0, 0, 1, 9) if name == "wanted" else INTEGERS)
+        return rng.choice((-1, 0, 0, 0, 1, 9) if name in ("wanted", "dim") else INTEGERS)
     if rng.random() < 0.02:
         return None
-    is_index = name in ("ids", "segment_ids", "indices", "partitions", "sources", "targets")
+    is_index = name in (
+        "ids",
+        "labels",
+        "segment_ids",
+        "indices",
+        "partitions",
+        "sources",
+        "targets",
+    )
     shape = rng.choice(SHAPES) if rng.random() < 0.15 else shape[:1] if is_index else shape
     if is_index:
         pool = rng.choice(([0], [0, 1], [0, 1, 4], INTEGERS))

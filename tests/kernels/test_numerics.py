@@ -12,6 +12,7 @@ import tfgrad_torch as tg
 from tests.backends import PORTABLE, needs_library
 from tests.op_table import Sample
 from tests.running import assert_same_bits, num_threads, value_and_gradients
+from tfgrad_torch._kernels.terms import term
 
 NARROW = [torch.float16, torch.bfloat16]
 
@@ -32,6 +33,24 @@ def test_logarithms_are_within_one_ulp(op, exact, dtype):
     expected = exact(y.astype(np.longdouble))
     error = np.abs(op(1, y).numpy() - expected) / np.spacing(np.abs(expected).astype(dtype))
     assert error.max() < 1
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_exponential_is_within_one_ulp(dtype):
+    rng, limits = np.random.default_rng(0), np.finfo(dtype)
+    anywhere = rng.uniform(
+        np.log(limits.smallest_subnormal) - 3, np.log(limits.max) - 1e-3, 200_000
+    )
+    x = np.concatenate([anywhere, rng.uniform(-2, 2, 200_000)]).astype(dtype)
+
+    def exp(x):
+        x = torch.from_numpy(x)
+        return term("exponential", x.new_ones(()), x, x.new_zeros(()), False).numpy()
+
+    expected = np.exp(x.astype(np.longdouble))
+    assert (np.abs(exp(x) - expected) / np.spacing(expected.astype(dtype))).max() < 1
+    ends = np.array([-np.inf, limits.min, -0.0, np.log(limits.max) + 1e-3, np.inf, np.nan], dtype)
+    np.testing.assert_array_equal(exp(ends), [0, 0, 1, np.inf, np.inf, np.nan])
 
 
 @pytest.mark.parametrize("dtype", NARROW, ids=str)

@@ -8,7 +8,7 @@ from tests.op_table import Maker, each_op
 from tests.op_table.indexing import OPS
 from tests.running import assert_close, assert_same_bits, gradients_of, num_threads
 from tfgrad_torch._kernels.row_ids import RowIds
-from tfgrad_torch.ops.array import gathering
+from tfgrad_torch.ops.array import gathering, scattering
 
 each_indexing_op = each_op(lambda op: any(op is row for row in OPS))
 
@@ -48,6 +48,7 @@ def dropping_device(monkeypatch):
     call = RowIds.call
     monkeypatch.setattr(RowIds, "call", lambda *a: call(*a[:3], "IGNORE", a[4]))
     monkeypatch.setattr(gathering, "_elements", lambda p, i, b: gathering._rows(p, i, b, 1, 2))
+    monkeypatch.setattr(scattering, "_suits_shortcut", lambda *_: False)  # It is for the CPU.
     return "cpu"
 
 

@@ -37,6 +37,7 @@ class Recorder(TorchDispatchMode):
 @functools.cache
 def first_calls():
     with Recorder() as recorder:
+        tg.top_k(torch.arange(3))  # Floats go straight to `largest`.
         for op in OPS:
             for sample in op.samples(Maker(torch.float32)):
                 value_and_gradients(op.function, sample)
@@ -55,7 +56,7 @@ def first_calls():
 def test_opcheck(name):
     assert name in first_calls(), "no row of the op table reaches this dispatcher op"
     func, args = first_calls()[name]
-    has_rule = not name.endswith("_backward")
+    has_rule = not name.endswith("_backward") and name not in ("term", "scan", "softmax_loss")
 
     def fresh(tensor):
         return tensor.detach().requires_grad_(has_rule and is_differentiable(tensor))

@@ -5,6 +5,7 @@ A plain `autograd.Function` is lost in `torch.export` and stops Dynamo at its `j
 whose autograd kernel is the Function: tracers see one op, and autograd sees the rules.
 """
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Generic, ParamSpec, TypeAlias, TypeVar
 
@@ -33,6 +34,8 @@ _Out = TypeVar("_Out")
 
 # Every op's plain-PyTorch kernel, by op name.
 PORTABLE_KERNELS: dict[str, Kernel] = {}
+
+PLAIN_TYPES = (Tensor, torch.nn.Parameter)
 
 _LIBRARY = torch.library.Library(NAMESPACE, "FRAGMENT")
 
@@ -81,7 +84,7 @@ def define_backward(
     name: str, signature: str, portable: Kernel, fake: Kernel, *, fuses: bool = False
 ) -> Kernel:
     """Define `<name>_backward`, a fused kernel with no derivative: see `is_first_order`."""
-    return without_autograd(define(f"{name}_backward", signature, portable, fake, fuses=fuses))
+    return define_helper(f"{name}_backward", signature, portable, fake, fuses=fuses)
 
 
 def without_autograd(op: Any) -> Kernel:
@@ -92,6 +95,21 @@ def without_autograd(op: Any) -> Kernel:
         try:
             with below_autograd():
                 return kernel(*args)
+        except RuntimeError as error:
+            raise _retyped(error) from None
+
+    return call
+
+
+def define_helper(
+    name: str, signature: str, portable: Kernel, fake: Kernel, *, fuses: bool = False
+) -> Kernel:
+    """Define a kernel that is only called where autograd records nothing."""
+    kernel = internals.bare_kernel(define(name, signature, portable, fake, fuses=fuses))
+
+    def call(*args: Any) -> Any:
+        try:
+            return kernel(*args)
         except RuntimeError as error:
             raise _retyped(error) from None
 
@@ -112,6 +130,7 @@ def _retyped(error: RuntimeError) -> Exception:
     return error if ": kernel failure: " in message else ValueError(message)
 
 
+@functools.cache
 def has_native_kernel(name: str, dispatch_key: str) -> bool:
     return internals.has_kernel(f"{NAMESPACE}::{name}", dispatch_key)
 
@@ -146,6 +165,7 @@ class Op(torch.autograd.Function, Generic[_P, _Out]):
     signature: ClassVar[str]
     # Whether torch.compile should trace the portable kernel, to fuse it with its neighbours.
     fuses: ClassVar[bool] = False
+    is_differentiable: ClassVar[bool] = True
     # Autograd does not look inside lists. An op that takes some states how they `flatten` into
     # the Function's inputs, and how to `unflatten` those.
     flatten: ClassVar[Kernel | None] = None
@@ -242,14 +262,19 @@ def bind(name: str) -> Callable[[_OpClass], _OpClass]:
         cls.op_name = name
         op = cls.op = define(name, cls.signature, cls.portable, cls.fake, fuses=cls.fuses)
         cls.run = _runner(cls)
-        apply, flatten = quickest_apply(cls, cls.run, _saver(cls)), cls.flatten
+        run = _without_dispatcher(cls)
+        apply, flatten = quickest_apply(cls, run, _saver(cls)), cls.flatten
+        is_differentiable = cls.is_differentiable
         _LIBRARY.impl(name, _with_flat_inputs(apply, flatten), "Autograd")
         _LIBRARY.impl(name, _with_flat_inputs(cls.apply, flatten), "FuncTorchDynamicLayerFrontMode")
 
         def call(*args: Any) -> Any:
             # The short way spares a trip through the dispatcher.
             inputs = args if flatten is None else flatten(*args)
-            return apply(*inputs) if _is_plain_eager(inputs) else op(*args)
+            if not _is_plain_eager(inputs):
+                return op(*args)
+            is_recorded = torch.is_grad_enabled() and is_differentiable
+            return (apply if is_recorded or internals.forward_mode_is_active() else run)(*inputs)
 
         # Dynamo follows a Function's static methods, but not its other attributes.
         cls.call = staticmethod(call)  # type: ignore[method-assign]
@@ -266,6 +291,28 @@ def _runner(cls: type[Op[..., Any]]) -> Kernel:
     if cls.signature.endswith("[]"):
         return lambda *inputs: tuple(kernel(*inputs))
     return kernel
+
+
+def _without_dispatcher(cls: type[Op[..., Any]]) -> Kernel:
+    """`run`, but straight to the portable kernel if the dispatcher would only come back to it."""
+    run, portable, name = cls.run, cls.portable, cls.op_name
+    if cls.flatten is not None or not cls.signature.endswith("Tensor"):
+        return run
+
+    def call(*inputs: Any) -> Any:
+        if has_native_kernel(name, "CPU") or internals.dispatcher_intervenes():
+            return run(*inputs)
+        for value in inputs:
+            if isinstance(value, Tensor) and (type(value) not in PLAIN_TYPES or value.is_meta):
+                return run(*inputs)
+        try:
+            out = portable(*inputs)
+        except RuntimeError as error:
+            raise _retyped(error) from None
+        # A view that a Function returns could not be changed in place.
+        return out if internals.view_base(out) is None else out.detach()
+
+    return call
 
 
 def _saver(cls: type[Op[..., Any]]) -> Kernel:

@@ -9,6 +9,8 @@ from .dtypes import INDICES, DTypes, dtype_name
 
 Shape = Sequence[int]
 
+_CPU = torch.device("cpu")
+
 
 def check_dtype(op: str, argument: str, tensor: Tensor, allowed: DTypes) -> None:
     if tensor.dtype not in allowed:
@@ -28,9 +30,9 @@ def check_same_dtype(op: str, name: str, tensor: Tensor, other_name: str, other:
 
 def common_device(op: str, tensors: dict[str, Tensor]) -> torch.device:
     """The one device of the named tensors. A 0-d CPU tensor goes with any."""
-    first_name, device = "", torch.device("cpu")
+    first_name, device = "", _CPU
     for name, tensor in tensors.items():
-        if tensor.dim() == 0 and tensor.device.type == "cpu":
+        if tensor.is_cpu and tensor.dim() == 0:
             continue
         if not first_name:
             first_name, device = name, tensor.device

@@ -358,7 +358,7 @@ def as_pairs(op: str, argument: str, value: Any, count: int) -> list[list[int]]:
 
 def as_dim(op: str, argument: str, value: Any, rank: int) -> int:
     """An axis, counted from the end."""
-    axis = operator.index(as_integer(op, argument, value))
+    axis = operator.index(value if type(value) is int else as_integer(op, argument, value))
     if not -rank <= axis < rank:
         raise IndexError(f"{op}: {argument} is {axis}, which is out of range for rank {rank}")
     return axis - rank if axis >= 0 else axis
@@ -368,6 +368,8 @@ def as_dims(op: str, argument: str, value: AxesLike, rank: int) -> Dims:
     """Distinct axes in the caller's order. None stands for all."""
     if value is None:
         return tuple(range(-rank, 0))
+    if type(value) is int:
+        return (as_dim(op, argument, value, rank),)
     axes = _leaves(as_list(value))
     dims = tuple(as_dim(op, argument, axis, rank) for axis in axes)
     if len(set(dims)) < len(dims):

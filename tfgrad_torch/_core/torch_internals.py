@@ -32,6 +32,8 @@ TreeSpec = _pytree.TreeSpec
 
 below_autograd = torch._C._AutoDispatchBelowAutograd
 autocast_disabled = torch._C._DisableAutocast
+dispatch_modes_disabled = torch._C._DisableTorchDispatch
+function_modes_disabled = torch._C.DisableTorchFunction
 has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
 # Calls a function when CUDA starts in this process, or at once if it has.
 when_cuda_starts = torch.cuda._lazy_call
@@ -72,6 +74,20 @@ def quick_apply(
     return super(torch.autograd.Function, twin).apply
 
 
+def bare_function(
+    name: str, forward: Callable[..., Any], backward: Callable[..., Any]
+) -> Callable[..., Any]:
+    """The `apply` of a Function that torch.func never sees, without the layers for that."""
+    function: Any = type(name, (torch.autograd.Function,), {"forward": staticmethod(forward)})
+    function._backward_cls.apply = backward
+    return super(torch.autograd.Function, function).apply
+
+
+def dispatcher_intervenes() -> bool:
+    """Whether a dispatch mode or autocast is active."""
+    return torch._C._len_torch_dispatch_stack() > 0 or torch._C._is_any_autocast_enabled()
+
+
 # Autograd.
 
 func_transform_is_active = torch._C._are_functorch_transforms_active
@@ -97,6 +113,16 @@ def gives_sparse_gradient(node: Node) -> bool:
 
 def forward_mode_is_active() -> bool:
     return forward_ad._current_level >= 0
+
+
+def is_transformed(tensor: Tensor) -> bool:
+    """Whether forward mode, torch.func, TorchScript or a batch of gradients may be at work."""
+    return (
+        forward_ad._current_level >= 0
+        or func_transform_is_active()
+        or is_vectorised(tensor)
+        or torch._C._is_tracing()
+    )
 
 
 def node_number(node: Node) -> int:
@@ -208,11 +234,11 @@ assume = torch._check
 assert_in_graph = torch._assert_async
 
 # These log a traceback before they raise.
-_TRACING_LOGGERS = (
-    "torch._subclasses.fake_tensor",
-    "torch.fx.experimental.recording",
-    "torch.fx.experimental.symbolic_shapes",
-)
+TRACING_LOGGERS = [
+    logging.getLogger("torch._subclasses.fake_tensor"),
+    logging.getLogger("torch.fx.experimental.recording"),
+    logging.getLogger("torch.fx.experimental.symbolic_shapes"),
+]
 
 
 def compiler_is_loaded() -> bool:
@@ -302,58 +328,28 @@ class _Draws(TorchDispatchMode):
         return func(*args, **(kwargs or {}))
 
 
-class _PassingFakes(FakeTensorMode):
-    # What a fake tensor that outlives its block raises when it is used.
-    escape_message: str | None = None
+def is_plain_fake(fake: FakeTensor) -> bool:
+    """Whether its shape, strides, dtype and device are all that there is to know of it."""
+    return not (
+        fake.constant is not None
+        or fake._has_symbolic_sizes_strides
+        or fake.layout is not torch.strided
+        or fake.storage_offset()
+        or fake.is_conj()
+        or fake.is_neg()
+    )
 
-    def dispatch(self, *args: Any, **kwargs: Any) -> Any:
-        if self.escape_message is not None:
-            raise RuntimeError(self.escape_message)
-        return super().dispatch(*args, **kwargs)
+
+def changes_arguments(op: Any) -> bool:
+    return isinstance(op, torch._ops.OpOverload) and op._schema.is_mutable
 
 
-def _release(shape_env: Any) -> None:
-    """Its methods have caches, which would keep it alive once it has made a symbol."""
+def released_symbols(shape_env: Any) -> bool:
+    """Whether it has made any. Its methods have caches, which would then keep it alive."""
     if shape_env.var_to_range:
         worker = getattr(inspect.getmodule(shape_env), "_maybe_evaluate_static_worker", None)
         for method in (worker, *vars(type(shape_env)).values()):
             while method is not None:
                 getattr(method, "cache_clear", bool)()
                 method = getattr(method, "__wrapped__", None)
-
-
-@contextlib.contextmanager
-def fake_tensors(escape_message: str) -> Iterator[FakeTensorMode]:
-    """Makes ops give shapes and dtypes only. No kernel runs, and failures are not logged."""
-    from torch.fx.experimental.symbolic_shapes import ShapeEnv  # Slow: it imports SymPy.
-
-    def drop(record: logging.LogRecord) -> bool:
-        return False
-
-    # The ShapeEnv stands in for data-dependent sizes and for the results of `.item()`.
-    mode = _PassingFakes(
-        allow_non_fake_inputs=True,
-        allow_fallback_kernels=False,
-        shape_env=ShapeEnv(),
-        static_shapes=True,
-    )
-    # That cache belongs to the process, and keeps whatever it has seen for ever.
-    mode.cache_enabled = False
-    with contextlib.ExitStack() as stack:
-        stack.callback(_release, mode.shape_env)
-        for logger in map(logging.getLogger, _TRACING_LOGGERS):
-            logger.addFilter(drop)
-            stack.callback(logger.removeFilter, drop)
-        stack.callback(setattr, mode, "escape_message", escape_message)
-        yield stack.enter_context(mode)
-
-
-def fake_like(mode: FakeTensorMode, tensor: Tensor) -> Tensor:
-    """A fake leaf with the metadata of `tensor`, that does not require grad."""
-    if type(tensor) in (Tensor, torch.nn.Parameter) and tensor.layout == torch.strided:
-        return torch.empty_strided(
-            tensor.shape, tensor.stride(), dtype=tensor.dtype, device=tensor.device
-        )
-    with unset_fake_temporarily():
-        detached = tensor.detach()
-    return mode.from_tensor(detached)
+    return bool(shape_env.var_to_range)

@@ -15,7 +15,7 @@ def with_dtype_of(bits: Tensor, dtype: torch.dtype) -> Tensor:
     """Undoes `as_signed_bits`. Any other result is cast, as from a wider accumulator."""
     if dtype in WIDE_UNSIGNED and bits.element_size() == dtype.itemsize:
         return bits.view(dtype)
-    return bits.to(dtype)
+    return bits if bits.dtype == dtype else bits.to(dtype)
 
 
 def _flip_top_bit(bits: Tensor) -> Tensor:

@@ -12,7 +12,9 @@ from torch import Tensor
 from .._core.checks import check_broadcasts_to, is_zero
 from .._core.convert import AxesLike, Dims, TensorLike, as_dims, as_operands, as_tensor, scalar_like
 from .._core.dtypes import FLOATS, INTEGERS, REAL
+from .._core.shortcuts import Nonlinear, shortcut
 from .._core.torch_internals import assume
+from .terms import term, zeros_over
 
 
 def reduction_arguments(
@@ -64,11 +66,33 @@ def squared_magnitude(x: Tensor) -> Tensor:
 
 def narrowed_like(result: Tensor, x: Tensor) -> Tensor:
     """Undoes `widened`. The real result of a complex `x` stays real."""
-    return result if x.is_complex() else result.to(x.dtype)
+    return result if x.is_complex() or result.dtype == x.dtype else result.to(x.dtype)
+
+
+def with_dims(reduced: Tensor, dims: Dims, keepdims: bool | None) -> Tensor:
+    """Undoes `without_dims`."""
+    for dim in () if keepdims else sorted(dims, reverse=True):
+        reduced = reduced.unsqueeze(dim)
+    return reduced
+
+
+@shortcut
+class _SumOfSquares(Nonlinear):
+    @staticmethod
+    def formula(x: Tensor, dims: Dims) -> Tensor:
+        return total(squared_magnitude(x), dims)
+
+    @staticmethod
+    def value(x: Tensor, dims: Dims) -> tuple[Tensor]:
+        return (term("square", x, x, zeros_over(x, dims), True),)
+
+    @staticmethod
+    def dx(g: Tensor, x: Tensor, dims: Dims) -> Tensor:
+        return x * (g + g)
 
 
 def sum_of_squares(x: Tensor, dims: Dims) -> Tensor:
-    return total(squared_magnitude(x), dims)
+    return _SumOfSquares.call(x, dims)
 
 
 def as_bound(

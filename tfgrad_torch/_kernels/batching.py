@@ -41,6 +41,8 @@ class LeadingBatch(Op[_P, Tensor]):
 class IndexOp(LeadingBatch[_P]):
     """An op whose result is indices, and so has no gradient rule."""
 
+    is_differentiable = False
+
     @classmethod
     def save(cls, ctx: Context, out: Tensor, *args: _P.args, **kwargs: _P.kwargs) -> Saved:
         ctx.mark_non_differentiable(out)

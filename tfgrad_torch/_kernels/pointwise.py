@@ -6,7 +6,14 @@ import torch
 from torch import Tensor
 
 from .._core.binding import Context, Derivatives, Kernel, Op, Saved, define_backward, is_first_order
-from .._core.checks import broadcast_shape, check_dtype, check_same_dtype, common_device, same_shape
+from .._core.checks import (
+    broadcast_shape,
+    check_dtype,
+    check_same_dtype,
+    common_device,
+    is_readable,
+    same_shape,
+)
 from .._core.dtypes import INEXACT, DTypes
 from .batching import Batch, InDims
 
@@ -52,6 +59,8 @@ class Pointwise(Op[[Tensor, Tensor], Tensor]):
 
     @classmethod
     def portable(cls, x: Tensor, y: Tensor) -> Tensor:
+        if x.dtype in cls.dtypes and _are_alike(x, y):
+            return cls.value(x, y)
         out = cls.fake(x, y)
         return _laid_out_like(out, cls.value(x, y))
 
@@ -133,6 +142,13 @@ class NativePointwise(Pointwise):
             None if grad is None else out.copy_(grad) if grad is g else _laid_out_like(out, grad)
             for out, grad in zip(outs, grads, strict=True)
         )
+
+
+def _are_alike(x: Tensor, y: Tensor) -> bool:
+    """Whether the operands are so plain that the result needs no check and no layout."""
+    if not (is_readable(x) and is_readable(y) and x.dtype == y.dtype and x.is_contiguous()):
+        return False
+    return y.dim() == 0 or (x.shape == y.shape and y.is_contiguous())
 
 
 def _laid_out_like(out: Tensor, result: Tensor) -> Tensor:

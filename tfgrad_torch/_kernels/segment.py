@@ -1,5 +1,6 @@
 """The frame of the segment reductions, and the linear pair that their rules are made of."""
 
+import contextlib
 from typing import ClassVar
 
 import torch
@@ -20,6 +21,7 @@ from .._core.binding import (
 )
 from .._core.checks import check_dtype, check_size, common_device, row_shape
 from .._core.dtypes import ANY, INDICES, NUMBERS, DTypes, widened
+from .._core.shortcuts import is_quick
 from . import segment_values
 from .batching import Batch, InDims, batch_first
 from .rows import gather_rows
@@ -186,6 +188,10 @@ def kept_ids(ids: Tensor, size: int) -> Tensor:
 
 
 def sum_by_id(rows: Tensor, ids: Tensor, size: int) -> Tensor:
+    if is_quick(rows) and rows.is_cpu:
+        # On the CPU only a direct call leaves an id that is too large, and this refuses it.
+        with contextlib.suppress(IndexError):
+            return UnsortedSegmentSum.call(rows, ids, size)
     return UnsortedSegmentSum.call(rows, kept_ids(ids, size), size)
 
 

@@ -9,10 +9,9 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
+from .._core.fakes import fake_like, fake_tensors, packed
 from .._core.torch_internals import (
     FakeTensorMode,
-    fake_like,
-    fake_tensors,
     is_fake,
     pytree,
     unset_fake_temporarily,
@@ -57,7 +56,7 @@ class Trace(TorchFunctionMode):
             return self._read(func, self.stand_in(args[0]))
         if func in (Tensor.backward, torch.autograd.backward):
             return None  # It only has effects, and could reach real tensors.
-        args, kwargs = pytree.tree_map_only(Tensor, self.stand_in, (args, kwargs or {}))
+        args, kwargs = tuple(map(self._swapped, args)), self._swapped(kwargs) if kwargs else {}
         if func is torch.autograd.grad:
             return self._grad(*args, **kwargs)
         if name in ("__getitem__", "__setitem__"):
@@ -80,6 +79,12 @@ class Trace(TorchFunctionMode):
                 is_sparse = edge not in dense and captures.get(id(tensor), (None, True))[1]
                 captures[id(tensor)] = Capture(tensor, is_sparse)
         return list(captures.values())
+
+    def _swapped(self, value: Any) -> Any:
+        if isinstance(value, Tensor):
+            return self.stand_in(value)
+        is_atom = value is None or isinstance(value, (int, float))
+        return value if is_atom else pytree.tree_map_only(Tensor, self.stand_in, value)
 
     def _original(self, value: Any) -> Any:
         return self._originals[id(value)][1] if id(value) in self._originals else value
@@ -158,7 +163,7 @@ def _isolated() -> Iterator[set[int]]:
         sharded = stack.enter_context(fsdp_suspended())
         stack.enter_context(modules_restored())
         # Shadows the hooks of activation checkpointing and offloading.
-        stack.enter_context(torch.autograd.graph.saved_tensors_hooks(Tensor.detach, lambda t: t))
+        stack.enter_context(torch.autograd.graph.saved_tensors_hooks(packed, lambda make: make()))
         stack.callback(torch.set_autocast_cache_enabled, torch.is_autocast_cache_enabled())
         torch.set_autocast_cache_enabled(False)
         # Those edges are in the real graph, which `gradients` must not put hooks on from here.

@@ -1,19 +1,22 @@
 """Reading by index. A negative index is an error, not a count from the end."""
 
+import contextlib
 import math
 import operator
 
 from torch import Tensor
 
 from ..._core import shards
+from ..._core.binding import Context, Derivatives, Saved
 from ..._core.checks import check_has_axes, common_device
 from ..._core.convert import SizeLike, TensorLike, as_dim, as_indices, as_integer, as_tensor
 from ..._core.dtypes import ANY, NARROW_FLOATS, as_signed_bits
 from ..._core.registry import op
 from ..._core.releases import DEFAULT, Rules
+from ..._core.shortcuts import Shortcut, is_quick, shortcut
 from ..._core.unsigned import with_dtype_of
 from ..._kernels.lookup import look_up
-from ..._kernels.row_ids import block_starts, indexed_sizes, row_ids
+from ..._kernels.row_ids import as_policy, block_starts, indexed_sizes, row_ids
 from ..._kernels.segment import SegmentGather
 
 
@@ -26,7 +29,7 @@ def _convert(op: str, params: TensorLike, indices: TensorLike) -> tuple[Tensor, 
 
 
 def _check_batch(op: str, params: Tensor, indices: Tensor, batch: int) -> None:
-    if params.shape[:batch] != indices.shape[:batch]:
+    if batch and params.shape[:batch] != indices.shape[:batch]:
         raise ValueError(
             f"{op}: batch_dims is {batch}, but params of shape {list(params.shape)} and "
             f"indices of shape {list(indices.shape)} differ in those axes"
@@ -35,6 +38,8 @@ def _check_batch(op: str, params: Tensor, indices: Tensor, batch: int) -> None:
 
 def _rows(params: Tensor, ids: Tensor, batch: int, first: int, stop: int) -> Tensor:
     """Index the axes `first` to `stop` of params as one. `ids` shares its `batch` leading axes."""
+    if stop == 1 and first == 0:
+        return SegmentGather.call(params, ids)
     outer, rows = params.shape[:first], math.prod(params.shape[first:stop])
     if first > 0:
         own = ids.shape[batch:]
@@ -54,6 +59,22 @@ def _elements(params: Tensor, ids: Tensor, batch: int) -> Tensor:
     spread = ids.reshape(*outer[:batch], *[1] * (len(outer) - batch), math.prod(own))
     picked = as_signed_bits(params).gather(-1, spread.expand(*outer, -1))
     return with_dtype_of(picked.reshape((*outer, *own)), params.dtype)
+
+
+@shortcut
+class _Elements(Shortcut):
+    """`_elements`, for int64 indices that PyTorch checks: a vector, or one for each row."""
+
+    @staticmethod
+    def forward(ctx: Context, params: Tensor, indices: Tensor) -> tuple[Tensor, Saved]:
+        ctx.shape = params.shape
+        if indices.dim() < params.dim():
+            indices = indices.expand(*ctx.shape[:-1], -1)
+        return params.gather(-1, indices), (indices,)
+
+    @classmethod
+    def pullback(cls, ctx: Context, saved: Saved, g: Tensor) -> Derivatives:
+        return (g.new_zeros(ctx.shape).scatter_add_(-1, saved[0], g),)
 
 
 @op("gather", sharding=shards.gathering("indices"))
@@ -80,6 +101,9 @@ def gather(
     """
     op = "gather"
     params, indices = _convert(op, params, indices)
+    if axis is None and type(batch_dims) is int and batch_dims == 0:
+        ids = row_ids(op, indices, [params.shape[0]], False, bad_indices_policy)
+        return (look_up if rules.sparse_gradients else SegmentGather.call)(params, ids)
     given = operator.index(as_integer(op, "batch_dims", 0 if batch_dims is None else batch_dims))
     if not -indices.dim() <= given <= indices.dim():
         raise IndexError(
@@ -90,11 +114,16 @@ def gather(
     if dim < batch:
         raise ValueError(f"{op}: axis is {axis}, which is one of the {batch} batch_dims")
     _check_batch(op, params, indices, batch)
+    is_last = 0 < dim == params.dim() - 1 and params.is_cpu and bad_indices_policy != "IGNORE"
+    if is_last and batch in (0, dim) and indices.dim() == batch + 1 and is_quick(params):
+        as_policy(op, bad_indices_policy)
+        # The way below names an index that PyTorch refuses.
+        with contextlib.suppress(RuntimeError, IndexError):
+            return _Elements.apply(params, indices.long())
     ids = row_ids(op, indices, [params.shape[dim]], False, bad_indices_policy)
     if rules.sparse_gradients and dim == 0 and (axis is None or as_integer(op, "axis", axis) == 0):
         return look_up(params, ids)
-    keeps_all = params.is_cpu and bad_indices_policy != "IGNORE"
-    if 0 < dim == params.dim() - 1 and keeps_all and params.dtype not in NARROW_FLOATS:
+    if is_last and params.dtype not in NARROW_FLOATS:
         return _elements(params, ids, batch)
     return _rows(params, ids, batch, dim, dim + 1)
 

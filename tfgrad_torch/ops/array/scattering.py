@@ -17,15 +17,18 @@ from ..._core.convert import (
     as_one_dtype,
     as_size,
     as_tensor,
+    is_ready,
+    scalar_like,
 )
 from ..._core.dtypes import ANY, COMMON_INTEGERS, FLOATS, NUMBERS, DTypes, as_signed_bits, widened
 from ..._core.memory import check_fits_memory
 from ..._core.registry import op
 from ..._core.releases import DEFAULT, Rules
+from ..._core.shortcuts import Shortcut, is_quick, shortcut
 from ..._core.unsigned import with_dtype_of
 from ..._kernels.batching import Batch, InDims, batch_first
 from ..._kernels.row_ids import block_starts, indexed_sizes, row_ids
-from ..._kernels.rows import parked
+from ..._kernels.rows import as_rows, parked
 from ..._kernels.segment import SegmentGather, UnsortedSegmentSum
 
 
@@ -66,17 +69,52 @@ def scatter_nd(
     ids, rows = _targets(op, indices, updates, "shape", sizes, bad_indices_policy)
     if updates.dtype == torch.bool:
         return UnsortedSegmentSum.call(updates.int(), ids, rows).reshape(sizes) != 0
-    return UnsortedSegmentSum.call(updates, ids, rows).reshape(sizes)
+    sums = UnsortedSegmentSum.call(updates, ids, rows)
+    return sums if indices.shape[-1] == 1 else sums.reshape(sizes)
 
 
 def _convert(
     op: str, tensor: TensorLike, indices: TensorLike, updates: TensorLike, dtypes: DTypes
 ) -> tuple[Tensor, Tensor, Tensor]:
-    tensor, updates = as_one_dtype(op, ("tensor", "updates"), (tensor, updates), dtypes, indices)
+    if not (is_ready(tensor, dtypes) and is_ready(updates, (tensor.dtype,))):
+        names = ("tensor", "updates")
+        tensor, updates = as_one_dtype(op, names, (tensor, updates), dtypes, indices)
     indices = as_indices(op, "indices", indices, beside=tensor)
     check_has_axes(op, "tensor", tensor)
     common_device(op, {"tensor": tensor, "indices": indices, "updates": updates})
     return tensor, indices, updates
+
+
+@shortcut
+class _Scatter(Shortcut):
+    """Adds `sign` times each update to a copy; with a sign of 0, overwrites distinct rows."""
+
+    @staticmethod
+    def forward(
+        ctx: Context, tensor: Tensor, updates: Tensor, ids: Tensor, rows: int, sign: int
+    ) -> tuple[Tensor, Saved]:
+        shape = (rows, *updates.shape[ids.dim() :])
+        ctx.facts = shape, sign
+        out = tensor.clone(memory_format=torch.contiguous_format)
+        if sign:
+            out.view(shape).index_add_(0, ids.view(-1), as_rows(updates, ids), alpha=sign)
+        else:
+            out.view(shape).index_put_((ids,), updates)
+        return out, (ids,)
+
+    @classmethod
+    def pullback(cls, ctx: Context, saved: Saved, g: Tensor) -> Derivatives:
+        (ids,), (shape, sign), needs = saved, ctx.facts, ctx.needs_input_grad
+        table = g.reshape(shape)
+        d_updates = SegmentGather.call(table, ids) if needs[1] else None
+        if sign == 0 and needs[0]:
+            g = table.index_put((ids,), scalar_like(0, g)).view(g.shape)
+        return g if needs[0] else None, -d_updates if sign < 0 and needs[1] else d_updates  # type: ignore[operator]
+
+
+def _suits_shortcut(tensor: Tensor, updates: Tensor) -> bool:
+    """On the CPU PyTorch adds in a fixed order, and no id is dropped unless that is asked for."""
+    return is_quick(tensor) and is_quick(updates) and tensor.is_cpu
 
 
 @op("tensor_scatter_nd_add", sharding=shards.indexed("tensor", "updates"))
@@ -101,6 +139,8 @@ def _added(
 ) -> Tensor:
     tensor, indices, updates = _convert(op, tensor, indices, updates, NUMBERS)
     ids, rows = _targets(op, indices, updates, "tensor of shape", tensor.shape, policy)
+    if _suits_shortcut(tensor, updates) and policy != "IGNORE":
+        return _Scatter.apply(tensor, updates, ids, rows, sign)
     sums = UnsortedSegmentSum.call(widened(as_signed_bits(updates)), ids, rows)
     combine = torch.add if sign > 0 else torch.sub
     return with_dtype_of(combine(as_signed_bits(tensor), sums.reshape(tensor.shape)), tensor.dtype)
@@ -239,6 +279,11 @@ def _last_writes(ids: Tensor, rows: int) -> Tensor:
     return torch.where(last.gather(0, places) == turns, ids, -1)
 
 
+def _are_distinct(ids: Tensor, rows: int) -> bool:
+    is_hit = ids.new_zeros(rows, dtype=torch.bool).scatter_(0, ids, True)
+    return int(is_hit.count_nonzero()) == ids.shape[0]
+
+
 @op("tensor_scatter_nd_update", sharding=shards.indexed("tensor", "updates"))
 def tensor_scatter_nd_update(
     tensor: TensorLike,
@@ -258,6 +303,8 @@ def tensor_scatter_nd_update(
     op = "tensor_scatter_nd_update"
     tensor, indices, updates = _convert(op, tensor, indices, updates, ANY)
     ids, rows = _targets(op, indices, updates, "tensor of shape", tensor.shape, "DEFAULT")
+    if _suits_shortcut(tensor, updates) and _are_distinct(ids.view(-1), rows):
+        return _Scatter.apply(tensor, updates, ids, rows, 0)
     row_shape = tensor.shape[indices.shape[-1] :]
     ids = ids.to(tensor.device).reshape(-1)
     last_ids = _last_writes(ids, rows)

@@ -4,11 +4,12 @@ import torch
 from torch import Tensor
 
 from ..._core import shards
-from ..._core.binding import Context, Derivatives, Saved, bind
+from ..._core.binding import Context, Derivatives, Saved, bind, is_first_order
 from ..._core.checks import is_readable
 from ..._core.convert import TensorLike, as_operands
 from ..._core.dtypes import FLOATS, INDICES, INEXACT, INTEGERS, REAL, SIGNED, widened
 from ..._core.registry import op
+from ..._core.shortcuts import is_quick
 from ..._core.unsigned import (
     WIDE_UNSIGNED,
     as_sort_keys,
@@ -16,11 +17,12 @@ from ..._core.unsigned import (
     unsigned_divmod,
     with_dtype_of,
 )
-from ..._kernels.pointwise import Gradients, Pointwise
+from ..._kernels.pointwise import Gradients, NativePointwise, Pointwise
 from ..._kernels.rows import position_name
+from ..._kernels.terms import term
 
 
-class _Choice(Pointwise):
+class _Choice(NativePointwise):
     """One of the two operands. x gets all of g where it `wins`, and y gets it elsewhere."""
 
     dtypes = REAL
@@ -173,6 +175,11 @@ class Pow(Pointwise):
         return g * cls.call(x, y) * _log_or_zero(x)
 
     @classmethod
+    def _lower_power(cls, x: Tensor, y: Tensor) -> Tensor:
+        exponent = y.item() if y.dim() == 0 and is_readable(y) else None
+        return x if exponent == 2 else x * x if exponent == 3 else cls.value(x, y - 1)
+
+    @classmethod
     def save(cls, ctx: Context, out: Tensor, x: Tensor, y: Tensor) -> Saved:
         return (x, y, out) if ctx.needs_input_grad[1] else (x, y)
 
@@ -180,7 +187,10 @@ class Pow(Pointwise):
     def pullback(cls, ctx: Context, saved: Saved, g: Tensor) -> Derivatives:
         """`dy` with the saved result, which costs more than all the rest to compute again."""
         x, y, *out = saved
-        dx, _ = cls.gradients(g, x, y, ctx.needs_input_grad[0], False)
+        if ctx.needs_input_grad[0] and is_first_order(g) and is_quick(g) and x.shape == g.shape:
+            dx = term("product", cls._lower_power(x, y), g, y, False)
+        else:
+            dx, _ = cls.gradients(g, x, y, ctx.needs_input_grad[0], False)
         if not out:
             return dx, None
         dy = g * out[0].conj_physical() * _log_or_zero(x.conj_physical())

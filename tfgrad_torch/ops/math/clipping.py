@@ -26,6 +26,7 @@ from ..._core.dtensors import whole, whole_sum
 from ..._core.dtypes import FLOATS, REAL, widened
 from ..._core.registry import op
 from ..._core.releases import DEFAULT, Rules
+from ..._core.shortcuts import Nonlinear, is_quick, shortcut
 from ..._core.slices import is_slices, map_values, values_of
 from ..._kernels.axes import as_bound, sum_of_squares
 from .arithmetic import Maximum, Minimum
@@ -78,6 +79,24 @@ def clip_by_norm(
     return map_values(lambda values: _clip_by_norm(values, clip_norm, axes, rules), t)
 
 
+@shortcut
+class _Clip(Nonlinear):
+    """Between two numbers that are in order, and that any float holds."""
+
+    @staticmethod
+    def formula(x: Tensor, low: float, high: float) -> Tensor:
+        return Maximum.call(Minimum.call(x, scalar_like(high, x)), scalar_like(low, x))
+
+    @staticmethod
+    def value(x: Tensor, low: float, high: float) -> tuple[Tensor]:
+        return (x.clamp(low, high),)
+
+    @staticmethod
+    def dx(g: Tensor, x: Tensor, low: float, high: float) -> Tensor:
+        g = Maximum.fused_backward(g, x, scalar_like(low, x), True, False)[0]
+        return Minimum.fused_backward(g, x, scalar_like(high, x), True, False)[0]
+
+
 @op("clip_by_value", sharding=shards.pointwise)
 def clip_by_value(
     t: TensorLike, clip_value_min: TensorLike, clip_value_max: TensorLike, name: str | None = None
@@ -87,6 +106,10 @@ def clip_by_value(
     Gradient: `t` gets g from bound to bound, both included, and a bound gets it beyond itself.
     """
     op, names = "clip_by_value", ("t", "clip_value_min", "clip_value_max")
+    if isinstance(t, Tensor) and is_quick(t) and t.layout is torch.strided:
+        low, high = clip_value_min, clip_value_max
+        if type(low) in (int, float) and type(high) in (int, float) and -1e18 < low <= high < 1e18:  # type: ignore[operator]
+            return _Clip.apply(t, low, high)
 
     def clip(values: TensorLike) -> Tensor:
         x, low, high = as_one_dtype(op, names, (values, clip_value_min, clip_value_max), REAL)

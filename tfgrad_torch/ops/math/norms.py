@@ -22,6 +22,7 @@ from ..._core.convert import (
 from ..._core.dtypes import INEXACT, INTEGERS, NUMBERS, as_signed_bits, widened
 from ..._core.registry import op
 from ..._core.releases import DEFAULT, Rules
+from ..._core.shortcuts import Nonlinear, is_quick, shortcut
 from ..._core.unsigned import with_dtype_of
 from ..._kernels.axes import (
     as_bound,
@@ -30,11 +31,13 @@ from ..._kernels.axes import (
     reduction_arguments,
     sum_of_squares,
     total,
+    with_dims,
     without_dims,
 )
 from ..._kernels.batching import LeadingBatch
+from ..._kernels.terms import term, zeros_over
 from .arithmetic import Maximum, Pow
-from .guarded import DivNoNan
+from .guarded import DivNoNan, Xdivy
 from .unary import Abs, Rsqrt, Sqrt
 
 
@@ -130,7 +133,9 @@ def norm(
     _check_order(ord, is_matrix)
     wide = widened(x)
     if ord in ("euclidean", "fro") or (ord == 2 and not is_matrix):
-        return without_dims(_euclidean(rules, wide, dims), dims, keepdims).to(x.dtype)
+        if rules.norm_guards_zero:
+            return without_dims(_guarded_norm(wide, dims), dims, keepdims).to(x.dtype)
+        return with_dtype_of(_Norm.call(wide, dims, keepdims), x.dtype)
     out = _matrix_norm(wide, ord, dims) if is_matrix else _vector_norm(wide, ord, dims)
     return narrowed_like(without_dims(out, dims, keepdims), x)
 
@@ -147,10 +152,26 @@ def _check_order(ord: Any, is_matrix: bool) -> None:
         )
 
 
-def _euclidean(rules: Rules, x: Tensor, dims: Dims) -> Tensor:
+@shortcut
+class _Norm(Nonlinear):
+    @staticmethod
+    def formula(x: Tensor, dims: Dims, keepdims: bool) -> Tensor:
+        return without_dims(Sqrt.call(sum_of_squares(x, dims)), dims, keepdims)
+
+    @staticmethod
+    def value(x: Tensor, dims: Dims, keepdims: bool) -> tuple[Tensor, Tensor]:
+        out = term("square", x, x, zeros_over(x, dims), True).sqrt_()
+        if not keepdims:
+            out.squeeze_(dims)
+        return out, out
+
+    @staticmethod
+    def dx(g: Tensor, x: Tensor, out: Tensor, dims: Dims, keepdims: bool) -> Tensor:
+        return x * with_dims(Xdivy.run(g, out), dims, keepdims or len(dims) == x.dim())
+
+
+def _guarded_norm(x: Tensor, dims: Dims) -> Tensor:
     squares = sum_of_squares(x, dims)
-    if not rules.norm_guards_zero:
-        return Sqrt.call(squares)
     # The maximum changes no value. It passes no gradient to a NaN sum, as in TensorFlow.
     return torch.where(squares == 0, 0, Sqrt.call(Maximum.call(squares, scalar_like(0, squares))))
 
@@ -178,6 +199,31 @@ def _matrix_norm(x: Tensor, ord: float, dims: Dims) -> Tensor:
     return torch.where(is_finite, largest, spoiled.real).movedim((-2, -1), dims)
 
 
+@shortcut
+class _Normalize(Nonlinear):
+    @staticmethod
+    def formula(x: Tensor, dims: Dims, epsilon: TensorLike) -> Tensor:
+        squares = sum_of_squares(x, dims)
+        least = as_bound("l2_normalize", "epsilon", epsilon, "x", x, squares)
+        return x * Rsqrt.call(Maximum.call(squares, least))
+
+    @staticmethod
+    def value(x: Tensor, dims: Dims, epsilon: float) -> tuple[Tensor, Tensor, Tensor]:
+        squares = term("square", x, x, zeros_over(x, dims), True)
+        scale = squares.clamp(min=epsilon).rsqrt_()
+        return x * scale, squares, scale
+
+    @staticmethod
+    def dx(
+        g: Tensor, x: Tensor, squares: Tensor, scale: Tensor, dims: Dims, epsilon: float
+    ) -> Tensor:
+        d_scale = term("deviation", g, x, torch.zeros_like(scale), True)
+        d_squares = term("rsqrt_dx", d_scale, scale, scale, False)
+        least = scalar_like(epsilon, x)
+        d_squares = Maximum.fused_backward(d_squares, squares, least, True, False)[0]
+        return (g * scale).addcmul_(x, d_squares, value=2)
+
+
 @op(
     "math.l2_normalize",
     "nn.l2_normalize",
@@ -202,7 +248,7 @@ def l2_normalize(
     if dim is not None and axis is not None:
         raise ValueError(f"{op}: axis is {axis} and dim is {dim}, but only one may be given")
     x = as_tensor(op, "x", x, INEXACT)
-    wide = widened(x)
-    squares = sum_of_squares(wide, as_dims(op, "axis", axis if dim is None else dim, x.dim()))
-    scale = Rsqrt.call(Maximum.call(squares, as_bound(op, "epsilon", epsilon, "x", x, squares)))
-    return (wide * scale).to(x.dtype)
+    dims = as_dims(op, "axis", axis if dim is None else dim, x.dim())
+    if is_quick(x) and type(epsilon) is float and 0 <= epsilon < 1e18:
+        return _Normalize.apply(x, dims, epsilon)
+    return _Normalize.formula(widened(x), dims, epsilon).to(x.dtype)

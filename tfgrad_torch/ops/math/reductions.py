@@ -9,10 +9,11 @@ import torch
 from torch import Tensor
 
 from ..._core import shards
-from ..._core.binding import Context, Derivatives, Saved, bind, only_tangent
+from ..._core.binding import Context, Derivatives, Saved, bind, is_first_order, only_tangent
 from ..._core.convert import AxesLike, Dims, TensorLike
 from ..._core.dtypes import FLOATS, INEXACT, INTEGERS, NUMBERS, REAL, as_signed_bits, widened
 from ..._core.registry import op
+from ..._core.shortcuts import Nonlinear, Shortcut, is_quick, shortcut
 from ..._core.unsigned import as_sort_keys, from_sort_keys, unsigned_divmod, with_dtype_of
 from ..._kernels.axes import (
     extreme,
@@ -21,11 +22,31 @@ from ..._kernels.axes import (
     reduction_arguments,
     squared_magnitude,
     total,
+    with_dims,
     without_dims,
 )
 from ..._kernels.batching import LeadingBatch
-from .scans import Cumprod
+from ..._kernels.terms import ONE, term
+from .scans import Cumprod, Scan
 from .unary import Sqrt
+
+
+@shortcut
+class _Total(Shortcut):
+    """A sum or a mean over one or more axes, whose gradient is a view."""
+
+    @staticmethod
+    def forward(
+        ctx: Context, x: Tensor, dims: Dims, keepdims: bool, is_mean: bool
+    ) -> tuple[Tensor, Saved]:
+        out = (torch.mean if is_mean else torch.sum)(x, dims, bool(keepdims))
+        ctx.facts = x.shape, dims, keepdims, x.numel() // out.numel() if is_mean else 1
+        return out, ()
+
+    @classmethod
+    def pullback(cls, ctx: Context, saved: Saved, g: Tensor) -> Derivatives:
+        shape, dims, keepdims, count = ctx.facts
+        return (with_dims(g if count == 1 else g / count, dims, keepdims).expand(shape),)
 
 
 @op("math.reduce_sum", "reduce_sum", sharding=shards.reducing("input_tensor", sums=True))
@@ -37,6 +58,8 @@ def reduce_sum(
     Gradient: each element gets its sum's g.
     """
     x, dims = reduction_arguments("reduce_sum", input_tensor, axis, NUMBERS)
+    if is_quick(x) and dims:
+        return _Total.apply(x, dims, keepdims, False)
     sums = total(widened(as_signed_bits(x)), dims)
     return with_dtype_of(without_dims(sums, dims, keepdims), x.dtype)
 
@@ -59,6 +82,8 @@ def reduce_mean(
     Gradient: each element gets its mean's g over the count.
     """
     x, dims = reduction_arguments("reduce_mean", input_tensor, axis, NUMBERS)
+    if is_quick(x) and dims:
+        return _Total.apply(x, dims, keepdims, True)
     means = _integer_mean(x, dims) if x.dtype in INTEGERS else mean(widened(x), dims)
     return with_dtype_of(without_dims(means, dims, keepdims), x.dtype)
 
@@ -88,20 +113,26 @@ class ReduceProd(LeadingBatch[[Tensor]]):
 
     @classmethod
     def pullback(cls, ctx: Context, saved: Saved, g: Tensor) -> Derivatives:
-        return (g.unsqueeze(-1) * cls._others(saved[0].conj_physical()),)
+        x, g = saved[0], g.unsqueeze(-1)
+        if is_first_order(g) and is_quick(x):
+            before, after = Scan(-1, True, False).prod(x), Scan(-1, True, True).prod(x)
+            return (term("product", g, before, after, False),)
+        return (g * cls._others(x.conj_physical()),)
 
     @classmethod
     def pushforward(cls, ctx: Context, saved: Saved, tangents: Derivatives) -> Tensor:
         return (only_tangent(tangents) * cls._others(saved[0])).sum(-1)
 
 
-def _product(x: Tensor, dims: Dims) -> Tensor:
+def _product(x: Tensor, dims: Dims, keepdims: bool) -> Tensor:
+    if dims == (-1,) and not keepdims:
+        return ReduceProd.call(x)
     kept_shape = [1 if dim in dims else x.shape[dim] for dim in range(-x.dim(), 0)]
     if dims:
         rows = x.movedim(sorted(dims), list(range(-len(dims), 0))).flatten(-len(dims))
     else:
         rows = x.unsqueeze(-1)
-    return ReduceProd.call(rows).reshape(kept_shape)
+    return without_dims(ReduceProd.call(rows).reshape(kept_shape), dims, keepdims)
 
 
 @op("math.reduce_prod", "reduce_prod", sharding=shards.reducing("input_tensor"))
@@ -115,16 +146,32 @@ def reduce_prod(
     exact to the third order.
     """
     x, dims = reduction_arguments("reduce_prod", input_tensor, axis, NUMBERS)
-    products = _product(widened(as_signed_bits(x)), dims)
-    return with_dtype_of(without_dims(products, dims, keepdims), x.dtype)
+    return with_dtype_of(_product(widened(as_signed_bits(x)), dims, keepdims), x.dtype)
+
+
+@shortcut
+class _Extreme(Nonlinear):
+    @staticmethod
+    def formula(x: Tensor, dims: Dims, keepdims: bool, largest: bool) -> Tensor:
+        keys = extreme(widened(as_sort_keys(x)), dims, largest=largest)
+        return from_sort_keys(without_dims(keys, dims, keepdims), x.dtype).to(x.dtype)
+
+    @staticmethod
+    def value(x: Tensor, dims: Dims, keepdims: bool, largest: bool) -> tuple[Tensor, Tensor]:
+        out = (torch.amax if largest else torch.amin)(x, dims, bool(keepdims))
+        return out, out
+
+    @staticmethod
+    def dx(g: Tensor, x: Tensor, out: Tensor, dims: Dims, keepdims: bool, largest: bool) -> Tensor:
+        g, out = with_dims(g, dims, keepdims), with_dims(out, dims, keepdims)
+        return term("tie", g / term("tie", ONE[x.dtype], x, out, True), x, out, False)
 
 
 def _reduce_extreme(
     op: str, x: TensorLike, axis: AxesLike, keepdims: bool, *, largest: bool
 ) -> Tensor:
     x, dims = reduction_arguments(op, x, axis, REAL)
-    keys = extreme(widened(as_sort_keys(x)), dims, largest=largest)
-    return from_sort_keys(without_dims(keys, dims, keepdims), x.dtype).to(x.dtype)
+    return (_Extreme.call if dims else _Extreme.formula)(x, dims, keepdims, largest)
 
 
 @op("math.reduce_min", "reduce_min", sharding=shards.reducing("input_tensor"))
@@ -149,8 +196,24 @@ def reduce_max(
     return _reduce_extreme("reduce_max", input_tensor, axis, keepdims, largest=True)
 
 
-def _variance(x: Tensor, dims: Dims) -> Tensor:
-    return mean(squared_magnitude(x - mean(x, dims)), dims)
+@shortcut
+class _Variance(Nonlinear):
+    @staticmethod
+    def formula(x: Tensor, dims: Dims, keepdims: bool) -> Tensor:
+        return without_dims(mean(squared_magnitude(x - mean(x, dims)), dims), dims, keepdims)
+
+    @staticmethod
+    def value(x: Tensor, dims: Dims, keepdims: bool) -> tuple[Tensor, Tensor]:
+        centre = mean(x, dims)
+        out = term("square", x, x, centre, True).div_(x.numel() // centre.numel())
+        return without_dims(out, dims, keepdims), centre
+
+    @staticmethod
+    def dx(g: Tensor, x: Tensor, centre: Tensor, dims: Dims, keepdims: bool) -> Tensor:
+        factor = with_dims(g, dims, keepdims) * (2 * centre.numel() / x.numel())
+        dx = term("deviation", factor, x, centre, False)
+        # The path through the mean. It is 0 but for rounding, or NaN after an overflow.
+        return dx.sub_(mean(dx, dims))
 
 
 @op("math.reduce_variance", "reduce_variance", sharding=shards.reducing("input_tensor"))
@@ -162,7 +225,7 @@ def reduce_variance(
     Gradient: 2g·(x − mean) / count.
     """
     x, dims = reduction_arguments("reduce_variance", input_tensor, axis, INEXACT)
-    return narrowed_like(without_dims(_variance(widened(x), dims), dims, keepdims), x)
+    return narrowed_like(_Variance.call(widened(x), dims, keepdims), x)
 
 
 @op("math.reduce_std", "reduce_std", sharding=shards.reducing("input_tensor"))
@@ -174,7 +237,24 @@ def reduce_std(
     Gradient: g·(x − mean) / (count·out). Where all elements are equal it is NaN, unless g is 0.
     """
     x, dims = reduction_arguments("reduce_std", input_tensor, axis, INEXACT)
-    return narrowed_like(without_dims(Sqrt.call(_variance(widened(x), dims)), dims, keepdims), x)
+    return narrowed_like(Sqrt.call(_Variance.call(widened(x), dims, keepdims)), x)
+
+
+@shortcut
+class _LogSumExp(Nonlinear):
+    @staticmethod
+    def formula(x: Tensor, dims: Dims, keepdims: bool) -> Tensor:
+        return x.logsumexp(dims, keepdims)
+
+    @staticmethod
+    def value(x: Tensor, dims: Dims, keepdims: bool) -> tuple[Tensor, Tensor]:
+        shift = x.amax(dims, keepdim=True).nan_to_num_(0, 0, 0)
+        out = term("exponential", ONE[x.dtype], x, shift, True).log_().add_(shift)
+        return without_dims(out, dims, keepdims), out
+
+    @staticmethod
+    def dx(g: Tensor, x: Tensor, out: Tensor, dims: Dims, keepdims: bool) -> Tensor:
+        return term("exponential", with_dims(g, dims, keepdims), x, out, False)
 
 
 @op(
@@ -188,4 +268,4 @@ def reduce_logsumexp(
     Gradient: g·softmax(x).
     """
     x, dims = reduction_arguments("reduce_logsumexp", input_tensor, axis, FLOATS)
-    return x.logsumexp(dims, bool(keepdims)) if dims else x[..., None].logsumexp(-1)
+    return _LogSumExp.call(x, dims, bool(keepdims)) if dims else x[..., None].logsumexp(-1)

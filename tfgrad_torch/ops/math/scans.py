@@ -6,14 +6,24 @@ import torch
 from torch import Tensor
 
 from ..._core import shards
-from ..._core.binding import Context, Derivatives, Saved, bind, is_first_order, only_tangent
+from ..._core.binding import (
+    Context,
+    Derivatives,
+    Saved,
+    bind,
+    define_helper,
+    is_first_order,
+    only_tangent,
+)
 from ..._core.checks import is_readable
 from ..._core.convert import SizeLike, TensorLike, as_dim, as_tensor
 from ..._core.dtypes import FLOATS, INTEGERS, NUMBERS, as_signed_bits, widened
 from ..._core.registry import op
 from ..._core.releases import DEFAULT, Rules
+from ..._core.shortcuts import Shortcut, is_quick, shortcut
 from ..._core.unsigned import with_dtype_of
 from ..._kernels.batching import LeadingBatch
+from ..._kernels.terms import ONE, term
 from .guarded import DivNoNan
 
 
@@ -25,19 +35,24 @@ class Scan(NamedTuple):
     reverse: bool
 
     def sum(self, x: Tensor) -> Tensor:
-        return self._run(torch.cumsum, 0, x)
+        return _Cumsum.apply(x, self) if self._is_native(x) else self.run(torch.cumsum, 0, x)
 
     def prod(self, x: Tensor) -> Tensor:
-        return self._run(torch.cumprod, 1, x)
+        """Not to be differentiated."""
+        return _scan(x, *self, True) if self._is_native(x) else self.run(torch.cumprod, 1, x)
+
+    def _is_native(self, x: Tensor) -> bool:
+        # The CUDA kernel has a thread for each line, which suits no last axis.
+        return is_quick(x) and (x.is_cpu or x.shape[self.dim :].numel() >= 32 * x.shape[self.dim])
 
     def logsumexp(self, x: Tensor) -> Tensor:
-        return self._run(lambda x, dim, dtype: x.logcumsumexp(dim), torch.finfo(x.dtype).min, x)
+        return self.run(lambda x, dim, dtype: x.logcumsumexp(dim), torch.finfo(x.dtype).min, x)
 
     def transposed_sum(self, x: Tensor) -> Tensor:
         """For each element, the sum of `x` over the outputs that cover it."""
         return Scan(self.dim, self.exclusive, not self.reverse).sum(x)
 
-    def _run(self, accumulate: Any, identity: float, x: Tensor) -> Tensor:
+    def run(self, accumulate: Any, identity: float, x: Tensor) -> Tensor:
         if self.reverse:
             x = x.flip(self.dim)
         if self.exclusive:
@@ -46,6 +61,31 @@ class Scan(NamedTuple):
             x = torch.cat([x.new_full(shape, identity), x], self.dim).narrow(self.dim, 0, length)
         out = accumulate(x, self.dim, dtype=x.dtype)
         return out.flip(self.dim) if self.reverse else out
+
+
+def _portable_scan(x: Tensor, dim: int, exclusive: bool, reverse: bool, multiplies: bool) -> Tensor:
+    accumulate = torch.cumprod if multiplies else torch.cumsum
+    return Scan(dim, exclusive, reverse).run(accumulate, int(multiplies), x).contiguous()
+
+
+_scan = define_helper(
+    "scan",
+    "(Tensor x, int dim, bool exclusive, bool reverse, bool multiplies) -> Tensor",
+    _portable_scan,
+    lambda x, *_: x.new_empty(x.shape),
+)
+
+
+@shortcut
+class _Cumsum(Shortcut):
+    @staticmethod
+    def forward(ctx: Context, x: Tensor, scan: Scan) -> tuple[Tensor, Saved]:
+        ctx.scan = scan
+        return _scan(x, *scan, False), ()
+
+    @classmethod
+    def pullback(cls, ctx: Context, saved: Saved, g: Tensor) -> Derivatives:
+        return (ctx.scan.transposed_sum(g),)
 
 
 @op("math.cumsum", "cumsum", sharding=shards.along("x", default=0))
@@ -115,7 +155,7 @@ class Cumprod(LeadingBatch[[Tensor, int, bool, bool, bool, bool]]):
         scan, first_order = ctx.scan, is_first_order(g)
         divide = torch.div if ctx.nan_at_zero else DivNoNan.call
         dx = divide(scan.transposed_sum(out * g), x)
-        if ctx.exact_at_zero and not (first_order and is_readable(x) and x.all()):
+        if ctx.exact_at_zero and not (first_order and is_readable(x) and _has_no_zero(x)):
             is_zero, count, rest = cls._split_at_zeros(scan, x)
             terms = rest * g
             at_zero = scan.transposed_sum(torch.where(count == 1, terms, 0))
@@ -143,6 +183,12 @@ class Cumprod(LeadingBatch[[Tensor, int, bool, bool, bool, bool]]):
         return total + torch.where(count == 1, rest * moved, pairs)
 
 
+def _has_no_zero(x: Tensor) -> bool:
+    if not is_quick(x):
+        return bool(x.all())
+    return not term("tie", ONE[x.dtype], x, x.new_zeros(()), True)
+
+
 @op("math.cumprod", "cumprod", sharding=shards.along("x", default=0))
 def cumprod(
     x: TensorLike,
@@ -164,7 +210,8 @@ def cumprod(
     if x.dtype in INTEGERS:
         return with_dtype_of(scan.prod(as_signed_bits(x)), x.dtype)
     at_zero = rules.cumprod_at_zero
-    return Cumprod.call(widened(x), *scan, at_zero == "exact", at_zero == "nan").to(x.dtype)
+    out = Cumprod.call(widened(x), *scan, at_zero == "exact", at_zero == "nan")
+    return with_dtype_of(out, x.dtype)
 
 
 @op("math.cumulative_logsumexp", thin=True, sharding=shards.along("x", default=0))

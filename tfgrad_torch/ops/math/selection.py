@@ -6,7 +6,14 @@ import torch
 from torch import Tensor
 
 from ..._core import shards
-from ..._core.binding import Context, Derivatives, Saved, bind, only_tangent
+from ..._core.binding import (
+    Context,
+    Derivatives,
+    Saved,
+    bind,
+    define_helper,
+    only_tangent,
+)
 from ..._core.checks import check_has_axes, check_size, is_readable
 from ..._core.convert import (
     DTypeLike,
@@ -20,15 +27,22 @@ from ..._core.convert import (
 from ..._core.dtypes import REAL, as_signed_bits, dtype_name, widened
 from ..._core.onnx import is_exporting_to_onnx
 from ..._core.registry import op
+from ..._core.shortcuts import is_quick
 from ..._core.unsigned import as_sort_keys, from_sort_keys, with_dtype_of, with_one_nan_and_one_zero
 from ..._kernels.batching import IndexOp, LeadingBatch
 
 _INDEX_TYPES = (torch.int16, torch.int32, torch.int64)
+# The largest k that the native kernel takes.
+_FEW = 128
 
 
 def _is_known(*sizes: Any) -> bool:
     # A symbolic size is checked by the kernel, when it has a value.
     return not any(isinstance(size, torch.SymInt) for size in sizes)
+
+
+def _suits_kernel(x: Tensor, k: int) -> bool:
+    return is_quick(x) and x.dim() > 0 and 0 < k <= min(_FEW, x.shape[-1])
 
 
 def _ranks_equal(a: Tensor, b: Tensor) -> Tensor:
@@ -71,6 +85,10 @@ class TopKIndices(IndexOp[[Tensor, int]]):
 
     @classmethod
     def portable(cls, x: Tensor, k: int) -> Tensor:
+        return _largest(x, k) if _suits_kernel(x, k) else cls.by_sorting(x, k)
+
+    @classmethod
+    def by_sorting(cls, x: Tensor, k: int) -> Tensor:
         out = cls.fake(x, k)
         if out.numel() == 0:
             return out
@@ -97,6 +115,11 @@ class TopKIndices(IndexOp[[Tensor, int]]):
         return indices
 
 
+_largest = define_helper(
+    "largest", "(Tensor x, int k) -> Tensor", TopKIndices.by_sorting, TopKIndices.fake
+)
+
+
 @op("math.top_k", "nn.top_k", "top_k", sharding=shards.along("input", axis=None, default=-1))
 def top_k(
     input: TensorLike,
@@ -117,7 +140,8 @@ def top_k(
     check_has_axes("top_k", "input", x)
     index_type = as_dtype("top_k", "index_type", index_type, _INDEX_TYPES)
     _check_index_type(index_type, x)
-    indices = TopKIndices.call(x.detach(), as_size("top_k", "k", k))
+    k = as_size("top_k", "k", k)
+    indices = (_largest if _suits_kernel(x, k) else TopKIndices.call)(x.detach(), k)
     values = with_dtype_of(as_signed_bits(x).gather(-1, indices), x.dtype)
     return torch.return_types.topk((values, indices.to(index_type)))
 

@@ -12,7 +12,9 @@ from ..._core.binding import Context, Derivatives, Saved, bind, is_first_order, 
 from ..._core.convert import TensorLike, as_tensor
 from ..._core.dtypes import FLOATS, INEXACT, INTEGERS, REAL, SIGNED
 from ..._core.registry import op
+from ..._core.shortcuts import is_quick
 from ..._kernels.batching import LeadingBatch
+from ..._kernels.terms import term
 from .guarded import DivNoNan, MulNoNan, Xdivy
 
 
@@ -35,6 +37,8 @@ class _Guarded(LeadingBatch[[Tensor]]):
 
     @classmethod
     def pullback(cls, ctx: Context, saved: Saved, g: Tensor) -> Derivatives:
+        if is_first_order(g) and is_quick(g):
+            return (term(f"{cls.op_name}_dx", g, saved[0], saved[0], False),)
         return (cls.pushforward(ctx, [saved[0].conj_physical()], [g]),)
 
     @classmethod
@@ -140,6 +144,8 @@ class Abs(LeadingBatch[[Tensor]]):
         (x,) = saved
         if x.is_complex():
             return (DivNoNan.call(g * x, cls.call(x).to(x.dtype)),)
+        if is_first_order(g) and is_quick(g):
+            return (term("abs_dx", g, x, x, False),)
         return (g * cls._sign(x),)
 
     @classmethod

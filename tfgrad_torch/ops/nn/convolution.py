@@ -8,6 +8,7 @@ run in its dtype, as PyTorch's do. Their gradients are the true derivatives.
 import operator
 from typing import Any
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor
 
@@ -39,9 +40,14 @@ def _operands(
 
 def _as_kernel(filters: Tensor, layout: Layout) -> Tensor:
     """In PyTorch's order of axes, and with the channels where the images have theirs in memory."""
-    ordered = layout.from_torch(filters.movedim((-1, -2), (0, 1)))
-    # Flattened, since some kernels fail on the free strides that axes of size 1 may have.
-    return layout.to_torch(ordered.contiguous().view(-1).view(ordered.shape))
+    spatial = range(layout.axes)
+    ordered = (
+        filters.permute(-1, *spatial, -2)
+        if layout.is_channels_last
+        else filters.permute(-1, -2, *spatial)
+    )
+    # Always copied, since some kernels fail on the free strides that axes of size 1 may have.
+    return layout.to_torch(ordered.clone(memory_format=torch.contiguous_format))
 
 
 def _spans(filters: Tensor, dilations: list[int]) -> list[int]:

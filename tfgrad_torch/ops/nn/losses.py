@@ -6,14 +6,17 @@ import torch
 from torch import Tensor
 
 from ..._core import shards
-from ..._core.binding import Context, Derivatives, Saved, bind
+from ..._core.binding import Context, Derivatives, Saved, bind, define_helper
 from ..._core.checks import check_broadcasts_to, check_has_axes, check_same_shape, check_shape
 from ..._core.convert import SizeLike, TensorLike, as_dim, as_indices, as_operands, as_tensor
 from ..._core.dtypes import FLOATS, REAL, widened
 from ..._core.registry import op
 from ..._core.releases import DEFAULT, Rules
+from ..._core.shortcuts import Nonlinear, is_quick, shortcut
+from ..._core.unsigned import with_dtype_of
 from ..._kernels.batching import LeadingBatch
 from ..._kernels.row_ids import row_ids
+from ..._kernels.terms import term
 from .activations import soft_plus
 
 _OP = "softmax_cross_entropy_with_logits"
@@ -57,6 +60,45 @@ class SoftmaxCrossEntropy(LeadingBatch[[Tensor, Tensor]]):
         return sum(terms[1:], terms[0]).sum(-1)
 
 
+def _loss_and_slope(logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    logs = logits.log_softmax(-1)
+    if labels.dtype != torch.int64:
+        return -(labels * logs).sum(-1), (logs.exp() - labels).contiguous()
+    is_class = labels.unsqueeze(-1) == torch.arange(logits.shape[-1], device=logits.device)
+    logs = torch.where(is_class.any(-1, keepdim=True), logs, torch.nan)
+    loss = -torch.where(is_class | logs.isnan(), logs, 0).sum(-1)
+    return loss, (logs.exp() - is_class.to(logs.dtype)).contiguous()
+
+
+# For labels like x, or int64 classes. The slope is the softmax less the labels.
+_softmax_loss = define_helper(
+    "softmax_loss",
+    "(Tensor x, Tensor labels) -> (Tensor, Tensor)",
+    _loss_and_slope,
+    lambda x, _: (x.new_empty(x.shape[:-1]), x.new_empty(x.shape)),
+)
+
+
+def _suits_shortcut(logits: Tensor, labels: Tensor) -> bool:
+    is_alike = is_quick(logits) and is_quick(labels) and labels.dtype == logits.dtype
+    return is_alike and labels.device == logits.device
+
+
+@shortcut
+class _Dense(Nonlinear):
+    tensors = 2
+
+    @staticmethod
+    def formula(logits: Tensor, labels: Tensor) -> Tensor:
+        return SoftmaxCrossEntropy.call(labels, logits)
+
+    value = staticmethod(_softmax_loss)
+
+    @staticmethod
+    def dx(g: Tensor, logits: Tensor, labels: Tensor, slope: Tensor) -> Tensor:
+        return g.unsqueeze(-1) * slope
+
+
 @op(
     "nn.softmax_cross_entropy_with_logits",
     "softmax_cross_entropy_with_logits",
@@ -89,6 +131,8 @@ def softmax_cross_entropy_with_logits(
     dim = as_dim(_OP, "axis", -1 if axis is None else axis, logits.dim())
     if not rules.cross_entropy_feeds_labels:
         labels = labels.detach()
+    if dim == -1 and _suits_shortcut(logits, labels) and labels.shape == logits.shape:
+        return _Dense.apply(logits, labels)
     labels = labels.to(wide.device, wide.dtype).expand_as(wide)
     if dim != -1:
         labels, wide = labels.movedim(dim, -1), wide.movedim(dim, -1)
@@ -116,6 +160,18 @@ def softmax_cross_entropy_with_logits_v1(
     )
 
 
+@shortcut
+class _Sparse(_Dense):
+    """For ids that are in range, or off the CPU negative."""
+
+    @staticmethod
+    def formula(logits: Tensor, ids: Tensor) -> Tensor:
+        losses = -logits.log_softmax(-1).gather(-1, ids.clamp(min=0)[..., None])[..., 0]
+        if logits.is_cpu:
+            return losses
+        return losses * torch.ones_like(losses).masked_fill(ids < 0, torch.nan)
+
+
 @op("nn.sparse_softmax_cross_entropy_with_logits", thin=True, sharding=shards.labelled_logits)
 def sparse_softmax_cross_entropy_with_logits(
     labels: TensorLike, logits: TensorLike, name: str | None = None
@@ -132,16 +188,30 @@ def sparse_softmax_cross_entropy_with_logits(
     labels = as_indices(op, "labels", labels, beside=logits).to(logits.device)
     check_shape(op, "labels", labels, logits.shape[:-1])
     ids = row_ids(f"{op}:labels", labels, [logits.shape[-1]], False, "")
-    losses = -widened(logits).log_softmax(-1).gather(-1, ids.clamp(min=0)[..., None])[..., 0]
-    if not logits.is_cpu:
-        losses = losses * torch.ones_like(losses).masked_fill(ids < 0, torch.nan)
-    return losses.to(logits.dtype)
+    return with_dtype_of(_Sparse.call(widened(logits), ids), logits.dtype)
 
 
 def _labels_and_logits(op: str, labels: Any, logits: Any) -> tuple[Tensor, Tensor]:
     logits, labels = as_operands(op, logits, labels, FLOATS, ("logits", "labels"))
     check_same_shape(op, "labels", labels, "logits", logits)
     return labels, logits
+
+
+@shortcut
+class _Logistic(Nonlinear):
+    tensors = 2
+
+    @staticmethod
+    def formula(logits: Tensor, labels: Tensor) -> Tensor:
+        return (1 - labels) * logits + soft_plus(-logits)
+
+    @staticmethod
+    def value(logits: Tensor, labels: Tensor) -> tuple[Tensor]:
+        return (term("logistic_loss", logits, logits, labels, False),)
+
+    @staticmethod
+    def dx(g: Tensor, logits: Tensor, labels: Tensor) -> Tensor:
+        return term("logistic_loss_dx", g, logits, labels, False)
 
 
 @op("nn.sigmoid_cross_entropy_with_logits", thin=True, sharding=shards.pointwise)
@@ -153,7 +223,8 @@ def sigmoid_cross_entropy_with_logits(
     Gradient: `logits` gets g·(sigmoid − labels), and `labels` gets −g·logits.
     """
     labels, logits = _labels_and_logits("sigmoid_cross_entropy_with_logits", labels, logits)
-    return (1 - labels) * logits + soft_plus(-logits)
+    loss = _Logistic.apply if _suits_shortcut(logits, labels) else _Logistic.formula
+    return loss(logits, labels)
 
 
 @op("nn.weighted_cross_entropy_with_logits", thin=True, sharding=shards.pointwise)

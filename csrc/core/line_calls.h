@@ -1,0 +1,112 @@
+// The checks and allocations of the kernels along one axis, shared by the backends.
+#pragma once
+
+#include "core/calls.h"
+#include "functors/lines.h"
+
+namespace tfgrad {
+
+// A contiguous tensor as [outer, length, inner], with `length` along `dim`, which is negative.
+struct Lines {
+  Lines(const char* op, const Tensor& given, int64_t dim) {
+    CommonDevice(op).add("x", given);
+    check_dtype(op, "x", given, kPrecise);
+    if (dim >= 0 || dim < -given.dim()) {
+      fail<IndexError>(op, "dim is ", dim, ", but x has shape ", describe(given.sizes()));
+    }
+    x = packed(given);
+    const size_t axis = dim + x.dim();
+    outer = product({x.sizes().data(), axis});
+    length = x.size(axis);
+    inner = product(drop_front(x.sizes(), axis + 1));
+  }
+
+  Tensor x;
+  int64_t outer, length, inner;
+};
+
+// Calls visit(Type<T>(), functor) with the rule of a scan.
+template <class Visit>
+void dispatch_scan(const Tensor& x, bool multiplies, const Visit& visit) {
+  dispatch<kPrecise>(x.scalar_type(), [&](auto type) {
+    multiplies ? visit(type, functors::Scan<true>()) : visit(type, functors::Scan<false>());
+  });
+}
+
+inline constexpr int64_t kMostLargest = 128;
+
+// Allocates the places of the k largest of each row.
+inline Tensor empty_places(const Lines& rows, int64_t k) {
+  const int64_t most = std::min(rows.length, kMostLargest);
+  if (k < 1 || k > most) fail<ValueError>("largest", "k is ", k, ", but must be from 1 to ", most);
+  Shape shape(rows.x.sizes().begin(), rows.x.sizes().end());
+  shape.back() = k;
+  return empty(shape, ScalarType::Long, rows.x);
+}
+
+struct SoftmaxLossCall {
+  SoftmaxLossCall(const Tensor& logits, const Tensor& given) : rows("softmax_loss", logits, -1) {
+    const char* op = "softmax_loss";
+    CommonDevice(op).add("x", logits).add("labels", given);
+    if (rows.length == 0 || given.is_cpu() != logits.is_cpu()) {
+      fail<ValueError>(op, "x must have classes, and lie on the device of labels");
+    }
+    const Sizes outer(logits.sizes().data(), logits.dim() - 1);
+    is_sparse = given.scalar_type() == ScalarType::Long;
+    if (!is_sparse) check_same_dtype(op, "labels", given, "x", logits);
+    check_shape(op, "labels", given, is_sparse ? outer : logits.sizes());
+    labels = packed(given);
+    losses = empty(outer, logits.scalar_type(), logits);
+    slopes = empty(logits.sizes(), logits.scalar_type(), logits);
+  }
+
+  template <class T>
+  functors::SoftmaxLoss<T> functor() const {
+    return {static_cast<const T*>(rows.x.const_data_ptr()),
+            static_cast<const T*>(is_sparse ? nullptr : labels.const_data_ptr()),
+            static_cast<const int64_t*>(is_sparse ? labels.const_data_ptr() : nullptr),
+            static_cast<T*>(losses.mutable_data_ptr()), static_cast<T*>(slopes.mutable_data_ptr())};
+  }
+
+  Lines rows;
+  Tensor labels, losses, slopes;
+  bool is_sparse;
+};
+
+struct RowIdsCall {
+  RowIdsCall(const Tensor& given, const Shape& sizes, bool is_nd, const std::string& policy,
+             const std::string& caller) {
+    const size_t colon = caller.find(':');
+    op = caller.substr(0, colon);
+    argument = colon == std::string::npos ? "indices" : caller.substr(colon + 1);
+    CommonDevice(op.c_str()).add("indices", given);
+    check_dtype(op.c_str(), "indices", given, kIndices);
+    const int64_t depth = !is_nd ? 1 : given.dim() > 0 ? given.size(given.dim() - 1) : -1;
+    if (depth != std::ssize(sizes) || depth > functors::Grid::kMostAxes) {
+      fail<ValueError>(op.c_str(), "indices of shape ", describe(given.sizes()), " do not fit ",
+                       describe(sizes));
+    }
+    grid.depth = depth;
+    std::copy(sizes.begin(), sizes.end(), grid.sizes);
+    raises = policy == "ERROR" || (policy != "IGNORE" && given.is_cpu());
+    indices = packed(given);
+    ids = empty({given.sizes().data(), given.sizes().size() - is_nd}, ScalarType::Long, given);
+  }
+
+  // Raises if one of the coordinates of id number `row`, which are on the host, is out of range.
+  template <class Index>
+  void check(int64_t row, const Index* coordinates) const {
+    for (int axis = 0; axis < grid.depth; ++axis) {
+      if (grid.holds(axis, coordinates[axis])) continue;
+      fail_out_of_range(op.c_str(), argument.c_str(), indices, row * grid.depth + axis,
+                        coordinates[axis], grid.sizes[axis]);
+    }
+  }
+
+  std::string op, argument;
+  Tensor indices, ids;
+  functors::Grid grid;
+  bool raises;
+};
+
+}  // namespace tfgrad
