@@ -10,6 +10,8 @@ from torch import Tensor, nn
 
 import tfgrad_torch as tg
 
+from .race.report import target
+
 LAYERS = 100
 
 
@@ -82,9 +84,26 @@ def loop_scaling(title: str, loop: Callable[[int], None], rounds: int) -> None:
 
 
 def skipped_branch(rounds: int) -> None:
-    x, layer = torch.ones(1, 8, requires_grad=True), nn.Linear(8, 8)
-    seconds = alternate({"cond": lambda: tg.cond(True, x.sin, lambda: layer(x).tanh())}, rounds)
-    print(f"\ncond that skips one layer: {statistics.median(seconds['cond']) * 1e3:.2f} ms")
+    x = torch.randn(32, 64)
+    taken, skipped = (
+        nn.Sequential(nn.Linear(64, 64), nn.Tanh(), nn.Linear(64, 64), nn.Tanh()) for _ in range(2)
+    )
+
+    def step(choose: Callable[..., Tensor]) -> None:
+        taken.zero_grad()
+        skipped.zero_grad()
+        choose(x.sum() < 1e9, lambda: taken(x), lambda: skipped(x)).sum().backward()
+
+    seconds = alternate(
+        {
+            "cond": lambda: step(tg.cond),
+            "if": lambda: step(lambda pred, one, other: one() if pred else other()),
+        },
+        rounds,
+    )
+    ours, plain = (1e3 * statistics.median(times) for times in seconds.values())
+    print(f"\ncond around two layers, with backward: {ours:.2f} ms, and an `if` {plain:.2f} ms")
+    print(target("Time over the `if`'s", ours / plain, 5, at_most=True))
 
 
 def main() -> None:
@@ -95,7 +114,7 @@ def main() -> None:
     backward_pass(width=256, batch=64, rounds=60)
     loop_scaling("while_loop, then gradients", loop_and_gradients, rounds=3)
     loop_scaling("while_loop with gradients in its body", gradients_in_every_turn, rounds=1)
-    skipped_branch(rounds=100)
+    skipped_branch(rounds=300)
 
 
 if __name__ == "__main__":

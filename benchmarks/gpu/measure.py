@@ -1,71 +1,103 @@
 """Times each case, and appends its row to a file at once, in case time runs out."""
 
 import argparse
-import dataclasses
 import re
 import sys
 import traceback
+from collections.abc import Sequence
 from pathlib import Path
 
 import torch
 import torch._functorch.config
+from torch import Tensor
 
 from tfgrad_torch._core import library
 
-from .cases import Case, Function, every_case
-from .report import Row, Times
+from ..race import torch_peers
+from ..race.cases import ELEMENTS, GPU_CASES, Case, make_inputs
+from .report import Row
 from .timing import Call, kernel_times, microseconds
 
 TIMES_L2_CACHE = 8
 
 
-def both_passes(function: Function, case: Case) -> tuple[Call, Call]:
-    data = [tensor.detach().requires_grad_() for tensor in case.data]
-    outputs = function(*data, *case.ids)
-    torch.manual_seed(0)
-    upstream = [torch.rand(out.shape, device=out.device).to(out.dtype) for out in outputs]
-    if case.guarded is not None:
-        upstream[0].masked_fill_(case.guarded, 0)
-    return (
-        lambda: function(*data, *case.ids),
-        lambda: torch.autograd.grad(outputs, data, upstream, retain_graph=True),
-    )
+class Operands:
+    """A case's inputs on the device."""
+
+    def __init__(self, case: Case, device: str) -> None:
+        inputs = make_inputs(case)
+        self.case, self.device, self.size = case, device, inputs.size
+        self.data, self.ids = torch_peers.tensors(case, inputs, device)
+
+    def passes(self, spelling: torch_peers.Spelling, is_exact: bool = False) -> tuple[Call, Call]:
+        data = [(t.double() if is_exact else t).detach().requires_grad_() for t in self.data]
+        ids = [t.double() if is_exact and t.is_floating_point() else t for t in self.ids]
+
+        def forward() -> list[Tensor]:
+            return torch_peers.as_list(spelling(data, ids, self.size))
+
+        outputs = forward()
+        torch.manual_seed(0)
+        upstream = [torch.rand(out.shape, device=out.device).to(out.dtype) for out in outputs]
+        if self.case.is_pointwise:
+            # At a guarded zero the peer's rule is another.
+            upstream[0].masked_fill_(outputs[0] == 0, 0)
+        return forward, lambda: torch.autograd.grad(outputs, data, upstream, retain_graph=True)
+
+    def compiled_passes(self) -> tuple[Call, Call]:
+        torch.compiler.reset()
+        backend = "inductor" if self.device == "cuda" else "eager"
+        spelling = torch_peers.eager(self.case.op)
+        passes = self.passes(torch.compile(spelling, backend=backend, dynamic=False))
+        passes[1]()  # The backward pass is compiled at its first call.
+        return passes
+
+    def copies(self, outputs: Sequence[Tensor]) -> list[Call]:
+        """For each pass, a copy of the bytes that it has to move."""
+        data, ids, out = (sum(t.nbytes for t in group) for group in (self.data, self.ids, outputs))
+        reads_out = self.case.op.endswith(("min", "max", "prod"))
+        reads_data = reads_out or (self.case.is_pointwise and self.case.op != "nextafter")
+        traffic = data + ids + out, data * (1 + reads_data) + ids + out * (1 + reads_out)
+        return [copy_of(moved, self.device) for moved in traffic]
 
 
-def compiled_passes(case: Case, device: str) -> tuple[Call, Call]:
-    torch.compiler.reset()
-    backend = "inductor" if device == "cuda" else "eager"
-    passes = both_passes(torch.compile(case.peer, backend=backend, dynamic=False), case)
-    passes[1]()  # The backward pass is compiled at its first call.
-    return passes
-
-
-def check_agreement(ours: Call, exact: Call) -> None:
+def check_agreement(ours: Call, exact: Call, tolerance: float = 1e-4) -> None:
+    """The peer's gradient is NaN at a guarded zero, where ours is 0."""
     for mine, theirs in zip(ours(), exact(), strict=True):
+        theirs = theirs.nan_to_num(0)
         error, norm = (mine.double() - theirs).norm(), theirs.norm()
-        if not error <= max(1e-4, 2 * torch.finfo(mine.dtype).eps) * norm:
+        if not error <= max(tolerance, 2 * torch.finfo(mine.dtype).eps) * norm:
             raise AssertionError(f"the result differs from PyTorch's by {error:.2g} in {norm:.2g}")
 
 
-def measure(name: str, case: Case, device: str) -> Row:
-    ours, eager = both_passes(case.ours, case), both_passes(case.peer, case)
+def measure(operands: Operands) -> Row:
+    case, peer = operands.case, torch_peers.eager(operands.case.op)
+    ours = operands.passes(torch_peers.ours(case.op))
     # In float32 the peer's sum of a huge segment stops growing.
-    exact = both_passes(case.peer, dataclasses.replace(case, data=[t.double() for t in case.data]))
-    for mine, theirs in zip(ours, exact, strict=True):
-        check_agreement(mine, theirs)
-    data, ids, out = (sum(t.nbytes for t in group) for group in (case.data, case.ids, ours[0]()))
-    traffic = data + ids + out, data * (1 + case.reads_data) + ids + out * (1 + case.reads_out)
-    copies = [copy_of(moved, device) for moved in traffic]
+    for mine, theirs in zip(ours, operands.passes(peer, is_exact=True), strict=True):
+        # Among so many normal numbers a few tie, and there the peer shares the gradient out.
+        check_agreement(mine, theirs, 1e-3 if case.shape else 1e-4)
+    peers: dict[str, Sequence[Call]] = {
+        "ours": ours,
+        "eager": operands.passes(peer),
+        "compiled": operands.compiled_passes(),
+    }
+    if not case.shape:
+        peers["copy"] = operands.copies(ours[0]())
     forward, backward = (
-        Times(*microseconds(calls, device))
-        for calls in zip(ours, copies, eager, compiled_passes(case, device), strict=True)
+        {
+            name: 1e-6 * t
+            for name, t in zip(peers, microseconds(calls, operands.device), strict=True)
+        }
+        for calls in zip(*peers.values(), strict=True)
     )
-    return Row(name, case.has_bandwidth_target, forward, backward)
+    return Row(case, forward, backward)
 
 
-def profile(name: str, case: Case) -> None:
-    for label, call in zip(("forward", "backward"), both_passes(case.ours, case), strict=True):
-        print(f"{name}, {label}: {kernel_times(call)}", flush=True)
+def profile(operands: Operands) -> None:
+    passes = operands.passes(torch_peers.ours(operands.case.op))
+    for label, call in zip(("forward", "backward"), passes, strict=True):
+        print(f"{operands.case.label}, {label}: {kernel_times(call)}", flush=True)
 
 
 def copy_of(moved_bytes: int, device: str) -> Call:
@@ -106,26 +138,24 @@ def main() -> int:
     # A training step hands over to autograd's thread once, not once for each op.
     torch.autograd.set_multithreading_enabled(False)
     first, step = options.share
-    chosen = [case for case in every_case() if re.search(options.cases, case[0])][first::step]
+    chosen = [case for case in GPU_CASES if re.search(options.cases, case.label)][first::step]
     failures = 0
-    for name, make in chosen:
+    for case in chosen:
         try:
-            torch.manual_seed(0)
-            with torch.device(options.device):
-                case = make(elements)
+            operands = Operands(case.scaled(elements / ELEMENTS), options.device)
             if options.job == "compile":
-                compiled_passes(case, options.device)
+                operands.compiled_passes()
                 torch.cuda.empty_cache()  # Other processes share the GPU.
             elif options.job == "profile":
-                profile(name, case)
+                profile(operands)
             else:
                 with options.results.open("a") as results:
-                    print(measure(name, case, options.device).to_json(), file=results)
+                    print(measure(operands).to_json(), file=results)
         except Exception:
             failures += 1
-            print(name, traceback.format_exc(), sep="\n", flush=True)
+            print(case.label, traceback.format_exc(), sep="\n", flush=True)
     print(
-        f"{len(chosen) - failures} of {len(chosen)} cases, on {elements * 4 / 2**20:.0f} MiB each"
+        f"{len(chosen) - failures} of {len(chosen)} cases, on up to {elements * 4 / 2**20:.0f} MiB"
     )
     return 1 if failures or not (chosen or first) else 0
 

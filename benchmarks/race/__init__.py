@@ -1,1 +1,1 @@
-"""Races the native ops against every peer on the CPU: `python -m benchmarks.race`."""
+"""Races the ops against every peer on the CPU: `python -m benchmarks.race`."""

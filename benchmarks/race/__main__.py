@@ -6,13 +6,13 @@ import platform
 import statistics
 import sys
 import time
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from . import report
-from .cases import SUITES, Array, Case
+from .cases import SUITES, Case
+from .model_ops import Array
 from .report import Result
 from .worker import Worker
 
@@ -38,7 +38,7 @@ def race(case: Case, workers: list[Worker], rounds: int, budget: float) -> Resul
         for worker in runners if turn % 2 == 0 else reversed(runners):
             time.sleep(0.02)  # The last peer's threads are still spinning.
             times[worker.peer].append(worker.ask("seconds", budget))
-    peaks = {w.peer: w.ask("peak_bytes") for w in runners if w.peer in ("ours", "eager")}
+    peaks = {w.peer: w.ask("peak_bytes") for w in runners if w.peer in report.WEIGHED}
     return Result(case, {peer: statistics.median(some) for peer, some in times.items()}, peaks)
 
 
@@ -58,7 +58,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--budget", type=float, default=0.06, help="seconds for a peer's round")
     parser.add_argument("--shrink", type=int, default=1, help="divide the large sizes by this")
-    parser.add_argument("--chart", type=Path, help="write the peers suite's chart here")
+    parser.add_argument("--chart", type=Path, help="write the common suite's chart here")
     args = parser.parse_args()
 
     workers: dict[str, Worker] = {}
@@ -75,11 +75,11 @@ def main() -> None:
             for case in cases:
                 if args.match in case.label:
                     print(f"{suite}: {case.label}", file=sys.stderr)
-                    sized = replace(case, elements=max(case.elements // args.shrink, 8))
+                    sized = case.scaled(1 / args.shrink)
                     results.append(race(sized, present, args.rounds, args.budget))
             if results:
                 print(report.section(suite, results), flush=True)
-            if args.chart and suite == "peers":
+            if args.chart and suite == "common":
                 report.draw_chart(results, args.chart)
     finally:
         for worker in workers.values():

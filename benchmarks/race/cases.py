@@ -1,11 +1,10 @@
-"""What is timed: the cases, their seeded inputs, and the suites that group them."""
+"""What is timed, on the CPU and on a GPU: the cases, their seeded inputs, and their suites."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
-Array = np.ndarray[Any, Any]
+from .model_ops import MODEL_OPS, SMALL, Array, Shape
 
 POINTWISE = ("div_no_nan", "mul_no_nan", "xdivy", "xlogy", "nextafter")
 MORE_POINTWISE = ("xlog1py", "reciprocal_no_nan")
@@ -25,6 +24,18 @@ class Case:
     width: int = FLAT
     variant: str = ""
     elements: int = ELEMENTS
+    # That of the first input of one of `MODEL_OPS`, for which the three above mean nothing.
+    shape: Shape = ()
+
+    @property
+    def family(self) -> str:
+        return MODEL_OPS[self.op].family if self.shape else ""
+
+    def scaled(self, times: float) -> "Case":
+        if self.shape:
+            rows = max(int(self.shape[0] * times), 2 if len(self.shape) > 2 else 16)
+            return replace(self, shape=(rows, *self.shape[1:]))
+        return replace(self, elements=max(int(self.elements * times), 8))
 
     @property
     def is_pointwise(self) -> bool:
@@ -32,6 +43,8 @@ class Case:
 
     @property
     def label(self) -> str:
+        if self.shape:
+            return f"{self.op}, {'×'.join(map(str, self.shape))}"
         shape = {WIDE: "wide", FLAT: "flat"}.get(self.width, f"width {self.width}")
         return ", ".join(filter(None, [self.op, "" if self.is_pointwise else shape, self.variant]))
 
@@ -47,6 +60,8 @@ class Inputs:
 
 def make_inputs(case: Case) -> Inputs:
     rng = np.random.default_rng(0)
+    if case.shape:
+        return Inputs(*MODEL_OPS[case.op].draw(rng, case.shape))
 
     def values(*shape: int) -> Array:
         # Near 1, so that long products neither overflow nor sink into subnormals.
@@ -107,15 +122,32 @@ def _cliffs() -> list[Case]:
     return cases
 
 
+def _of_families(*families: str) -> list[Case]:
+    chosen = {name: op for name, op in MODEL_OPS.items() if op.family in families}
+    return [Case(name, shape=shape) for name, op in chosen.items() for shape in op.shapes]
+
+
+COMMON = _of_families(
+    *("gathers", "scatters", "top_k", "pointwise", "reductions", "norms", "scans"),
+    "cross-entropies",
+)
+BAGS = _of_families("bags")
 HEADLINE = _both_shapes(SCATTER) + [Case(op) for op in POINTWISE]
+KERNELS = HEADLINE + _both_shapes(MORE_SCATTER) + [Case(op) for op in MORE_POINTWISE]
 EVERY_PEER = ("ours", "eager", "compiled", "torch_scatter", "TensorFlow", "XLA", "copy")
 
 # Each suite's cases, and who runs them.
 SUITES: dict[str, tuple[list[Case], tuple[str, ...]]] = {
-    "peers": (
-        HEADLINE + _both_shapes(MORE_SCATTER) + [Case(op) for op in MORE_POINTWISE],
-        EVERY_PEER,
+    "common": (COMMON, ("ours", "eager", "TensorFlow")),
+    "common-small": (
+        # A row of 32 has no 40 largest.
+        [Case(op, shape=SMALL) for op in dict.fromkeys(c.op for c in COMMON) if op != "top_k 40"],
+        ("ours", "eager"),
     ),
+    "bags": (BAGS, ("ours", "eager", "TensorFlow")),
+    "windows": (_of_families("windows"), ("ours", "eager", "eager NCHW")),
+    "random": (_of_families("random"), ("ours", "eager")),
+    "peers": (KERNELS, EVERY_PEER),
     "small": ([Case(op, elements=8) for op in POINTWISE + SCATTER], ("ours", "eager")),
     "fusion": ([Case("chain")], ("ours compiled", "compiled", "ours")),
     "cliffs": (_cliffs(), ("ours", "eager")),
@@ -124,3 +156,12 @@ SUITES: dict[str, tuple[list[Case], tuple[str, ...]]] = {
         ("ours", "copy"),
     ),
 }
+
+GPU_CASES = [
+    *KERNELS,
+    Case("div_no_nan", variant="row operand"),
+    Case("xlogy", variant="bfloat16"),
+    *_both_shapes(MOVES[:1], "shuffled"),
+    *_both_shapes(("segment_sum", "unsorted_segment_sum"), "one huge segment"),
+    *{case.op: case for case in COMMON + BAGS}.values(),
+]

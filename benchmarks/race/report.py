@@ -7,6 +7,9 @@ from pathlib import Path
 
 from .cases import EVERY_PEER, POINTWISE, SCATTER, Case
 
+# The peers whose memory is measured.
+WEIGHED = ("ours", "eager", "eager NCHW")
+
 
 @dataclass
 class Result:
@@ -14,7 +17,7 @@ class Result:
     seconds: dict[str, float]
     peak_bytes: dict[str, int]
 
-    def lead(self, peers: Iterable[str] = EVERY_PEER[1:-1]) -> float:
+    def lead(self, peers: Iterable[str] = (*EVERY_PEER[1:-1], "eager NCHW")) -> float:
         """How many times faster we are than the best of `peers`."""
         return min(self.seconds[p] for p in peers if p in self.seconds) / self.seconds["ours"]
 
@@ -22,10 +25,15 @@ class Result:
         if peer not in self.seconds:
             return ""
         value = 1e3 * self.seconds[peer]
-        return f"{value:.1f}" if value < 100 else f"{value:.0f}"
+        return f"{value:.{3 if value < 1 else 1 if value < 100 else 0}f}"
 
     def peaks(self) -> str:
-        return " / ".join(f"{self.peak_bytes[peer] / 2**20:.0f}" for peer in ("ours", "eager"))
+        return " / ".join(f"{peak / 2**20:.0f}" for peak in self.peak_bytes.values())
+
+    def memory_ratio(self) -> float:
+        """Our peak over the least of the others'."""
+        ours, *others = self.peak_bytes.values()
+        return ours / min(others)
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -48,23 +56,60 @@ def _leads(text: str, leads: list[float], worst: float, mean: float) -> list[str
     ]
 
 
-def _memory(results: list[Result]) -> str:
-    worst = max(results, key=lambda r: r.peak_bytes["ours"] / r.peak_bytes["eager"])
-    ours, eager = worst.peak_bytes["ours"], worst.peak_bytes["eager"]
-    text = f"Peak memory over eager's, at worst ({worst.case.label}; {ours - eager:+,} bytes)"
-    return target(text, ours / eager, 1, at_most=True)
+def _memory(results: list[Result], limit: float = 1) -> str:
+    worst = max(results, key=Result.memory_ratio)
+    text = f"Peak memory over eager's, at worst ({worst.case.label})"
+    return target(text, worst.memory_ratio(), limit, at_most=True)
+
+
+def times_table(results: Sequence[Result], title: str = "case") -> str:
+    """A row for each case and a column for each peer. The GPU's report is made of these too."""
+    peers = list(dict.fromkeys(peer for r in results for peer in r.seconds))
+    header = [f"{title}, ms", *peers, "lead"]
+    rows = [[r.case.label, *map(r.ms, peers), f"{r.lead():.2f}×"] for r in results]
+    if not results[0].peak_bytes:
+        return table(header, rows)
+    weighed = [[*row, r.peaks()] for row, r in zip(rows, results, strict=True)]
+    return table([*header, "MiB, ours / eager"], weighed)
+
+
+def _by_family(results: list[Result]) -> str:
+    leads: dict[str, list[float]] = {}
+    for r in results:
+        leads.setdefault(r.case.family, []).append(r.lead())
+    rows = [
+        [family, str(len(some)), f"{statistics.geometric_mean(some):.2f}×", f"{min(some):.2f}×"]
+        for family, some in leads.items()
+    ]
+    return table(["family", "cases", "lead", "smallest"], rows)
+
+
+def _common(results: list[Result]) -> list[str]:
+    leads = _leads("All cases", [r.lead() for r in results], 0.9, 1.5)
+    return [times_table(results), _by_family(results), *leads, _memory(results)]
+
+
+def _bags(results: list[Result]) -> list[str]:
+    return [times_table(results), *_leads("All cases", [r.lead() for r in results], 1, 1.5)]
+
+
+def _windows(results: list[Result]) -> list[str]:
+    worst = max(1 / r.lead() for r in results)
+    time = target("Time over the better layout's, at worst", worst, 1.1, at_most=True)
+    return [times_table(results), time, _memory(results, 1.1)]
+
+
+def _random(results: list[Result]) -> list[str]:
+    return [times_table(results), target("Smallest lead", min(r.lead() for r in results), 1)]
 
 
 def _peers(results: list[Result]) -> list[str]:
-    header = ["case", *EVERY_PEER, "lead", "MiB, ours / eager"]
-    rows = [[r.case.label, *map(r.ms, EVERY_PEER), f"{r.lead():.2f}×", r.peaks()] for r in results]
-
     def leads(ops: Sequence[str], *peers: str) -> list[float]:
         return [r.lead(peers) if peers else r.lead() for r in results if r.case.op in ops]
 
     core = leads((*POINTWISE, "dynamic_stitch", "segment_prod"), "eager", "TensorFlow")
     return [
-        table(header, rows),
+        times_table(results),
         *_leads("The twelve scatter and gather cases", leads(SCATTER), 1, 3),
         *_leads("The five pointwise ops", leads(POINTWISE), 0.95, 1.1),
         *_leads("Those five, stitch and `segment_prod`, over eager and TensorFlow", core, 1, 2.5),
@@ -81,10 +126,11 @@ def _small(results: list[Result]) -> list[str]:
         ]
         for r in results
     ]
-    worst = max(1 / r.lead() for r in results)
+    ratios = [1 / r.lead() for r in results]
     return [
         table(["op", "ours, µs", "eager, µs", "ours / eager"], rows),
-        target("Time over eager's, at worst", worst, 1.5, at_most=True),
+        f"- Time over eager's, geometric mean: {statistics.geometric_mean(ratios):.2f}×",
+        target("Time over eager's, at worst", max(ratios), 1.5, at_most=True),
     ]
 
 
@@ -142,6 +188,11 @@ def _scaling(results: list[Result]) -> list[str]:
 
 
 _SECTIONS = {
+    "common": ("The common ops", _common),
+    "common-small": ("The common ops on 256 × 32", _small),
+    "bags": ("Sums of looked-up rows", _bags),
+    "windows": ("Convolutions and pools", _windows),
+    "random": ("Random numbers", _random),
     "peers": ("Against every peer", _peers),
     "small": ("Eight elements", _small),
     "fusion": ("Under torch.compile", _fusion),
@@ -158,21 +209,21 @@ def section(suite: str, results: list[Result]) -> str:
 def draw_chart(results: list[Result], path: Path) -> None:
     from matplotlib.figure import Figure
 
-    shown = [r for r in results if r.case.op in SCATTER + POINTWISE][::-1]
-    figure = Figure(figsize=(8, 6), layout="constrained")
+    leads: dict[str, list[float]] = {}
+    for r in results:
+        leads.setdefault(r.case.op, []).append(r.lead())
+    ops = sorted(leads, key=lambda op: statistics.geometric_mean(leads[op]))
+    figure = Figure(figsize=(8, 7.5), layout="constrained")
     axes = figure.subplots()
-    for peer, marker in zip(EVERY_PEER[1:], "osD^v|", strict=True):
-        points = [
-            (r.seconds[peer] / r.seconds["ours"], i)
-            for i, r in enumerate(shown)
-            if peer in r.seconds
-        ]
-        axes.plot([x for x, _ in points], [y for _, y in points], marker, label=peer)
+    for peer, name, marker in (("eager", "eager PyTorch", "o"), ("TensorFlow", "tf.function", "^")):
+        timed = [r for r in results if peer in r.seconds]
+        places = [ops.index(r.case.op) for r in timed]
+        axes.plot([r.lead([peer]) for r in timed], places, marker, label=name, alpha=0.8)
     axes.axvline(1, color="black", label="tfgrad_torch")
-    axes.set_xscale("log")
+    axes.set_xscale("log", base=2)
     axes.xaxis.set_major_formatter("{x:g}×")
-    axes.set_yticks(range(len(shown)), [r.case.label for r in shown])
-    axes.set_xlabel("time for forward plus backward, relative to tfgrad_torch (right is slower)")
+    axes.set_yticks(range(len(ops)), ops)
+    axes.set_xlabel("time for forward plus backward, over ours (left of the line, we lose)")
     axes.grid(axis="y", alpha=0.3)
-    figure.legend(loc="outside upper center", ncols=4)
+    figure.legend(loc="outside upper center", ncols=3)
     figure.savefig(path, dpi=90)

@@ -6,12 +6,15 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from .cases import MOVES, Array, Case, Inputs
+from .cases import MOVES, Case, Inputs
+from .model_ops import MODEL_OPS, Array
 
 _NAMES = {"div_no_nan": "divide_no_nan", "mul_no_nan": "multiply_no_nan"}
 
 
 def _forward(op: str, data: list[Any], ids: list[Any], size: int, xla: bool) -> list[Any]:
+    if op in MODEL_OPS:
+        return [MODEL_OPS[op].spelled(tf, *data, *ids)]
     if op == "dynamic_stitch":
         return [tf.dynamic_stitch(ids, data)]
     if op == "dynamic_partition":

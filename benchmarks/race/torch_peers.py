@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from ..nextafter import nextafter
-from .cases import Array, Case, Inputs
+from .cases import Case, Inputs
+from .model_ops import MODEL_OPS, Array
 
 # (data, ids, size) to a tensor or a list of them.
 Spelling = Callable[[list[Tensor], list[Tensor], int], Any]
@@ -16,11 +17,14 @@ Spelling = Callable[[list[Tensor], list[Tensor], int], Any]
 def ours(op: str) -> Spelling:
     import tfgrad_torch as tg
 
+    if op in MODEL_OPS:
+        spelled = MODEL_OPS[op].spelled
+        return lambda data, ids, _: spelled(tg, *data, *ids)
     if op == "chain":
         return lambda d, *_: _chain(d[0], d[1], tg.div_no_nan, tg.xlogy, tg.mul_no_nan)
     function = getattr(tg, op)
     if op == "dynamic_stitch":
-        return lambda data, ids, _: function(ids, data)
+        return lambda data, ids, size: function(ids, data, size=size)
     if op.startswith("segment"):
         return lambda data, ids, size: function(data[0], ids[0], num_segments=size)
     if op.startswith("unsorted") or op == "dynamic_partition":
@@ -84,6 +88,9 @@ def _segment(op: str) -> Spelling:
 
 
 def eager(op: str) -> Spelling:
+    if op in MODEL_OPS:
+        spelled = MODEL_OPS[op].eager
+        return lambda data, ids, _: spelled(torch, *data, *ids)
     if op in _POINTWISE:
         return lambda data, *_: _POINTWISE[op](*data)
     return {"dynamic_stitch": _stitch, "dynamic_partition": _partition}.get(op) or _segment(op)
@@ -100,16 +107,24 @@ def scatter_package(op: str) -> Spelling | None:
     return lambda d, ids, n: torch_scatter.scatter(d[0], ids[0], 0, None, n, reduction)
 
 
-def _tensors(case: Case, inputs: Inputs) -> tuple[list[Tensor], list[Tensor]]:
+def tensors(case: Case, inputs: Inputs, device: str = "cpu") -> tuple[list[Tensor], list[Tensor]]:
     dtype = {"float64": torch.float64, "bfloat16": torch.bfloat16}.get(case.variant, torch.float32)
-    data = [torch.tensor(array, dtype=dtype) for array in inputs.data]
+    data = [torch.tensor(array, dtype=dtype, device=device) for array in inputs.data]
     if case.variant == "strided":
         data = [torch.stack([t, t], -1)[..., 0] for t in data]
-    id_dtype = torch.int32 if case.variant == "int32 ids" else torch.int64
-    return [t.requires_grad_() for t in data], [torch.tensor(a, dtype=id_dtype) for a in inputs.ids]
+    ids = [torch.tensor(array, device=device) for array in inputs.ids]
+    return data, [t.int() for t in ids] if case.variant == "int32 ids" else ids
 
 
-def _as_list(outputs: Any) -> list[Tensor]:
+def _in_pytorch_layout(case: Case, data: list[Tensor], peer: str) -> list[Tensor]:
+    """Images and filters as a PyTorch model keeps them, so that the peer pays for no change."""
+    order = (2, 3, 0, 1) if case.op.startswith("depthwise") else (3, 2, 0, 1)
+    layout = torch.contiguous_format if peer.endswith("NCHW") else torch.channels_last
+    moved = [data[0].permute(0, 3, 1, 2), *(w.permute(order) for w in data[1:])]
+    return [t.clone(memory_format=layout) for t in moved]
+
+
+def as_list(outputs: Any) -> list[Tensor]:
     return [outputs] if isinstance(outputs, Tensor) else list(outputs)
 
 
@@ -122,18 +137,24 @@ def prepare(peer: str, case: Case, inputs: Inputs) -> tuple[Callable[[], Any], A
     if peer.endswith("compiled"):
         torch.compiler.reset()
         spelling = torch.compile(spelling, dynamic=False)
-    data, ids = _tensors(case, inputs)
-    size = inputs.size
-    outputs = [out.detach() for out in _as_list(spelling(data, ids, size))]
+    (data, ids), size = tensors(case, inputs), inputs.size
+    is_relaid = case.family == "windows" and peer != "ours"
+    data = [
+        t.requires_grad_() for t in (_in_pytorch_layout(case, data, peer) if is_relaid else data)
+    ]
+    outputs = [out.detach() for out in as_list(spelling(data, ids, size))]
+    if not data:  # Random numbers, of which only the shape can agree.
+        return lambda: spelling(data, ids, size), torch.tensor(outputs[0].shape).numpy()
     if case.variant == "expanded gradient":
         upstream = [out.new_ones(()).expand_as(out) for out in outputs]
     else:
-        upstream = [torch.rand(out.shape, dtype=out.dtype) for out in outputs]
+        upstream = [torch.rand_like(out) for out in outputs]
 
     def step() -> Any:
         return torch.autograd.grad(spelling(data, ids, size), data, upstream)
 
-    return step, torch.cat([out.flatten() for out in outputs]).float().numpy()
+    values = [(out.movedim(1, -1) if is_relaid else out).flatten() for out in outputs]
+    return step, torch.cat(values).float().numpy()
 
 
 def prepare_copy(case: Case, inputs: Inputs) -> Callable[[], Any]:

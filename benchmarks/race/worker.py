@@ -8,7 +8,8 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from .cases import Array, Case, make_inputs
+from .cases import Case, make_inputs
+from .model_ops import Array
 
 _PACKAGES = {"TensorFlow": "tensorflow", "XLA": "tensorflow", "torch_scatter": "torch_scatter"}
 

@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from benchmarks.gpu import measure, report, stages
+from benchmarks.race.cases import Case
 
 
 @pytest.mark.parametrize(
@@ -34,16 +35,18 @@ def test_a_rehearsal_does_not_claim_to_have_sanitized(tmp_path):
     assert " ".join(report.table([outcome], []).split()).startswith("memcheck not run")
 
 
-def test_the_table_marks_each_missed_target():
-    met = report.Times(ours=100, copy=80, eager=300, compiled=101)
-    missed = report.Times(ours=100, copy=79, eager=50, compiled=100)
-    rows = [report.Row("wide", True, met, missed), report.Row("narrow", False, missed, met)]
+def test_the_report_names_each_missed_target():
+    met = {"ours": 0.100, "eager": 0.300, "compiled": 0.101, "copy": 0.091}
+    missed = {"ours": 0.100, "eager": 0.050, "compiled": 0.100, "copy": 0.089}
+    wide, flat = Case("segment_sum", 64), Case("segment_sum", 1)
+    rows = [report.Row(wide, met, missed), report.Row(flat, met | {"copy": 0.01}, met)]
     rows = [report.Row.from_json(row.to_json()) for row in rows]
     lines = report.table([stages.Outcome("tests", False, "1 failed")], rows).splitlines()
-    assert [" ".join(line.split()) for line in (lines[0], *lines[-2:])] == [
-        "tests FAILED 1 failed",
-        "wide 100 80% 3.00× 1.01× 100 79%* 0.50×* 1.00×*",
-        "narrow 100 79% 0.50×* 1.00×* 100 80% 3.00× 1.01×",
+    assert lines[0].split() == ["tests", "FAILED", "1", "failed"]
+    assert "| segment_sum, wide | 100 | 300 | 101 | 91.0 | 1.01× |" in lines
+    assert [line.partition(" (target")[0] for line in lines if "MISSED" in line] == [
+        "- Smallest lead (segment_sum, wide): 0.50×",
+        "- A copy's speed (segment_sum, wide): 0.89×",
     ]
 
 
