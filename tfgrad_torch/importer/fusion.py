@@ -105,18 +105,24 @@ def _hoisted_rows(loop: Node) -> list[Node]:
     "Mul(x, 1)",
     "AddV2(x := StatelessUniform(_, _) | RandomUniform(_, dtype=_, seed=_, seed2=_), 0)",
 )
-def _unchanged(node: Node, x: Value) -> Value:
-    return x
+def _unchanged(node: Node, x: Value) -> Value | None:
+    # Without the step, a lookup would give a variable a sparse gradient, where it gets a dense one.
+    return x if x.variable is None else None
 
 
-@rule("Reshape(x, _)", "Squeeze(Reshape(x, _), squeeze_dims=_)", "BroadcastTo(x, _)")
+@rule("Reshape(x, _)", "BroadcastTo(x, _)")
 def _same_shape(node: Node, x: Value) -> Value | None:
-    return x if x.is_static and x.shape == node.outputs[0].shape else None
+    return _unchanged(node, x) if x.is_static and x.shape == node.outputs[0].shape else None
+
+
+@rule("Squeeze(Reshape(x, _), squeeze_dims=_)")
+def _same_bias(node: Node, x: Value) -> Value | None:
+    return x if x.is_static and x.rank == 1 and x.shape == node.outputs[0].shape else None
 
 
 @rule("Transpose(x, order)")
 def _same_order(node: Node, x: Value, order: Value) -> Value | None:
-    return x if _counts_up(order, x.rank) else None
+    return _unchanged(node, x) if _counts_up(order, x.rank) else None
 
 
 def _counts_up(value: Value, count: int | None) -> bool:
