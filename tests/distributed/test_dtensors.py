@@ -99,28 +99,6 @@ def pointwise_counts(index):
     return [sharded_results(op.function, first.map(by_turns(axis)))[1:] for axis in (0, 1)]
 
 
-def has_a_silent_layout(index):
-    op = OPS[index]
-    for sample, axis in itertools.product(samples_of(op), (0, -1, 1)):
-        for rest in (axis, "plain"):
-            sharded = sample.map(by_turns(axis, *[rest] * 9))
-            with collectives() as seen:
-                outputs = sharded.bind(op.function, free=lambda _: False)[0]()
-            if (
-                not seen
-                and isinstance(outputs[0], DTensor)
-                and outputs[0].placements != (Replicate(),)
-            ):
-                return True
-    return False
-
-
-@pytest.mark.sampled(0)
-@each_op(lambda op: op.declaration.sharding not in (gathered, shards.pointwise))
-def test_each_rule_spares_some_gathering(ranks, op):
-    assert ranks.run(has_a_silent_layout, OPS.index(op)) == [True, True]
-
-
 ROWS, IDS = Maker(torch.float64).wild(4, 3).nan_to_num(1, 1, 1), torch.tensor([0, 0, 0, 2])
 AT, REDUCTIONS = IDS[:, None], ("sum", "mean", "prod", "min", "max")
 ROW_CALLS = {
@@ -182,6 +160,33 @@ def communication(index):
 @pytest.mark.parametrize("index", range(len(CALLS)), ids=[call[0] for call in CALLS])
 def test_placements_and_collectives(ranks, index):
     assert ranks.run(communication, index) == [CALLS[index][3:]] * 2
+
+
+def has_a_silent_layout(index):
+    op = OPS[index]
+    for sample, axis in itertools.product(samples_of(op), (0, -1, 1)):
+        for rest in (axis, "plain"):
+            sharded = sample.map(by_turns(axis, *[rest] * 9))
+            with collectives() as seen:
+                outputs = sharded.bind(op.function, free=lambda _: False)[0]()
+            if (
+                not seen
+                and isinstance(outputs[0], DTensor)
+                and outputs[0].placements != (Replicate(),)
+            ):
+                return True
+    return False
+
+
+@pytest.mark.sampled(0)
+@each_op(
+    lambda op: (
+        op.declaration.sharding not in (gathered, shards.pointwise)
+        and op.path not in [call[0] for call in CALLS]
+    )
+)
+def test_each_other_rule_spares_some_gathering(ranks, op):
+    assert ranks.run(has_a_silent_layout, OPS.index(op)) == [True, True]
 
 
 def dropped():

@@ -106,10 +106,10 @@ def _by_axes(
     def rule(given: Given) -> Plan:
         ranks = {_rank(given.get(name)) for name in names}
         rank = ranks.pop() if len(ranks) == 1 else None
-        chosen = given.get(axis) if axis else None
-        dims = _dims(default if chosen is None else chosen, rank) if rank else None
         # `dim` is an old name of `axis`.
-        if rank is None or dims is None or given.get("dim") is not None:
+        named = [given.get(name) for name in (axis, "dim") if name and given.get(name) is not None]
+        dims = _dims(named[0] if named else default, rank) if rank else None
+        if rank is None or dims is None or len(named) > 1:
             return {}
         kept = [d for d in range(rank) if keeps or given.get("keepdims") or d not in dims]
         summed = [f"axis {d}" if sums else None for d in range(rank)]

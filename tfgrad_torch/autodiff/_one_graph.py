@@ -69,7 +69,7 @@ def repeat(
     def turn(turns: Tensor, *values: Tensor) -> tuple[Tensor, ...]:
         results = _subgraph(op, (turns + 1, *body(_copies(values))))
         if _are_recorded(results) and internals.subgraph_takes_complex():
-            raise NotImplementedError(
+            _give_up(
                 "while_loop: PyTorch cannot differentiate a compiled or exported loop over complex "
                 "tensors. Pass their real and imaginary parts, or trace under torch.no_grad()."
             )
@@ -149,6 +149,12 @@ def _refuse(op: str, name: str, value: Any) -> None:
     )
 
 
+@internals.fixed_while_compiling
+def _give_up(message: str) -> None:
+    """Runs outside the trace, from which torch 2.11 would drop the message."""
+    raise NotImplementedError(message)
+
+
 def _are_recorded(values: Any) -> bool:
     return any([_arguments.is_recorded(leaf) for leaf in pytree.tree_leaves(values)])  # noqa: C419
 
@@ -157,7 +163,7 @@ def _subgraph(op: str, result: Any) -> Any:
     """Ends the code of a branch or a body, which gave `result`."""
     result = pytree.tree_map(functools.partial(_result, op), result)
     if _are_recorded(result) and internals.subgraph_draws_random_numbers():
-        raise NotImplementedError(
+        _give_up(
             f"{op}: a branch or body draws random numbers, and PyTorch would draw others for the "
             "gradient of a compiled or exported one. Draw them before the call, compile without "
             "fullgraph=True, or trace under torch.no_grad()."
