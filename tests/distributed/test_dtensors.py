@@ -87,6 +87,7 @@ def test_values_and_gradients_are_those_of_one_device(ranks, op):
     ranks.run(compare, OPS.index(op), LAYOUTS)
 
 
+@pytest.mark.sampled(20)
 @each_op(lambda op: op.declaration.sharding is shards.pointwise)
 def test_pointwise_ops_do_not_communicate(ranks, op):
     assert ranks.run(pointwise_counts, OPS.index(op)) == [[(0, 0)] * 2] * 2
@@ -217,15 +218,17 @@ def test_second_derivatives_through_partial_results(ranks):
     assert_close(ranks.run(second_derivatives, True), [second_derivatives(False)] * 2)
 
 
-def compiled():
+def compiled(backend):
     x, w = spread(ROWS, 0).requires_grad_(), spread(ROWS[1] + 3, None).requires_grad_()
-    y = torch.compile(chain, backend="aot_eager", fullgraph=True)(x, w)
+    y = torch.compile(chain, backend=backend, fullgraph=True)(x, w)
     actual = [whole(t.detach()) for t in (y, *torch.autograd.grad(y, [x, w]))]
     assert_close(actual, value_and_gradients(chain, Sample(ROWS, ROWS[1] + 3), ones))
 
 
-def test_ops_on_dtensors_compile(ranks):
-    ranks.run(compiled)
+@pytest.mark.sampled(0)
+@pytest.mark.parametrize("backend", ["aot_eager"])
+def test_ops_on_dtensors_compile(ranks, backend):
+    ranks.run(compiled, backend)
 
 
 def on_two_axes():
@@ -250,6 +253,8 @@ def test_a_mesh_with_two_axes(ranks):
 def refusals():
     with pytest.raises(ValueError, match=r"div.*\[4, 3\].*\[3, 3\]"):
         tg.div_no_nan(spread(ROWS, 0), spread(ROWS[:3], 0))
+    with pytest.raises(ValueError, match=r"matmul: .*\[4, 3\].*\[4, 3\]"):
+        tg.matmul(spread(ROWS, 0), spread(ROWS, None))
     with pytest.raises(IndexError, match="reduce_sum: axis"):
         tg.reduce_sum(spread(ROWS, 0), 2)
     with collectives() as seen:

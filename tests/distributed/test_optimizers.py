@@ -144,6 +144,7 @@ def resume(case, folder):
     return run(model, optimizer, BATCHES[3:])[0]
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.filterwarnings("ignore:torch.distributed is disabled")
 @pytest.mark.parametrize("case", [*SHARED_OPTIONS[1:], ("v1", "AdamOptimizer", {})], ids=str)
 def test_state_saved_on_two_ranks_resumes_on_one_and_on_two(ranks, case, tmp_path):

@@ -17,7 +17,7 @@ from .convert import brief
 from .onnx import OnnxSpellings, is_exporting_to_onnx
 from .registry import Declaration
 from .releases import Rules
-from .sharding import holds_dtensor, listed, on_shards
+from .sharding import holds_dtensor, listed, may_hold_dtensor, on_shards
 from .torch_internals import (
     PROCESS_GROUPS,
     forward_mode_is_active,
@@ -31,17 +31,21 @@ def published(declaration: Declaration, rules: Rules, module: str, name: str) ->
     function = declaration.member
     is_op, is_thin = declaration.is_op, declaration.is_thin
     bound = {"rules": rules} if declaration.takes_rules else {}
-
     order = function.__code__.co_varnames[: function.__code__.co_argcount] if is_op else ()
 
     def on_plain(*args: Any, **kwargs: Any) -> Any:
         return function(*args, **kwargs, **bound)
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        if PROCESS_GROUPS and is_op:
+        if PROCESS_GROUPS and is_op and may_hold_dtensor(args, kwargs):
             args, kwargs = (*map(listed, args),), {k: listed(v) for k, v in kwargs.items()}
             if holds_dtensor((*args, *kwargs.values())):
-                return on_shards(name, on_plain, declaration.sharding, order, args, kwargs)
+                try:
+                    return on_shards(name, on_plain, declaration.sharding, order, args, kwargs)
+                except (RuntimeError, IndexError, ValueError) as error:
+                    raise (
+                        _explained(error, name, function, args, kwargs) if is_thin else error
+                    ) from None
         if is_compiling() or not is_op:
             if is_op and is_exporting_to_onnx():
                 with OnnxSpellings():

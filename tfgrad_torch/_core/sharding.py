@@ -46,6 +46,17 @@ def gathered_and_drawing(given: Given) -> Plan:
     return {}
 
 
+_PLAIN = (Tensor, torch.nn.Parameter, int, float, bool, str, type(None))
+
+
+def may_hold_dtensor(args: Sequence[Any], kwargs: Given) -> bool:
+    """A quick first look, since every call under DDP takes it."""
+    for value in (*args, *kwargs.values()) if kwargs else args:  # noqa: SIM110
+        if type(value) not in _PLAIN:
+            return True
+    return False
+
+
 def holds_dtensor(value: Any) -> bool:
     if isinstance(value, (list, tuple)):
         return any([holds_dtensor(item) for item in value])  # noqa: C419
