@@ -211,7 +211,7 @@ _add("windows", ((8, 7, 7, 2048), (8, 7, 7, 1280)), X, {
     "avg_pool2d": (lambda tf, x: tf.nn.avg_pool2d(x, 7, 1, "VALID"),
                    lambda torch, x: torch.nn.functional.avg_pool2d(x, 7, 1))})
 
-_add("random", (TOKENS, (256, 1024)), lambda rng, shape: ([], [_normal(rng, shape)]), {
+_add("random", (TOKENS, (256, 1024), SMALL), lambda rng, shape: ([], [_normal(rng, shape)]), {
     "stateless_uniform": (lambda tf, like: tf.random.stateless_uniform(like.shape, [1, 2]),
                           lambda torch, like: torch.rand(like.shape))})
 # fmt: on

@@ -92,7 +92,7 @@ template <class T>
 struct FindLargest {
   using Ranked = functors::Ranked<T>;
   using Shared = typename Team<Ranked>::Shared;
-  static constexpr int kResidentBlocks = 4;  // Left to itself, the compiler spills.
+  static constexpr int kResidentBlocks = 4;  // Against spills.
 
   const T* x;
   int64_t* places;
@@ -140,6 +140,7 @@ Tensor largest(Tensor x, int64_t k) {
 template <class T>
 struct SoftmaxLosses {
   using Shared = typename Team<T>::Shared;
+  static constexpr int kResidentBlocks = sizeof(T) == 8 ? 3 : 4;  // Against spills.
 
   functors::SoftmaxLoss<T> loss;
   int64_t rows, length;

@@ -14,6 +14,9 @@ from tests.op_table import OPS, Maker, Sample, each_op
 from tests.op_table.row import data, ids, inf, is_differentiable
 from tests.running import assert_close, gradients_of, value_and_gradients
 from tfgrad_torch._core.binding import PORTABLE_KERNELS
+from tfgrad_torch._core.library import LIBRARY_PATH
+
+OF_SHORTCUTS = ("term", "scan", "largest", "softmax_loss")
 
 
 @pytest.fixture(autouse=True)
@@ -54,9 +57,11 @@ def first_calls():
     ),
 )
 def test_opcheck(name):
+    if name in OF_SHORTCUTS and LIBRARY_PATH is None:
+        pytest.skip("without the library no shortcut is taken")
     assert name in first_calls(), "no row of the op table reaches this dispatcher op"
     func, args = first_calls()[name]
-    has_rule = not name.endswith("_backward") and name not in ("term", "scan", "softmax_loss")
+    has_rule = not name.endswith("_backward") and name not in OF_SHORTCUTS
 
     def fresh(tensor):
         return tensor.detach().requires_grad_(has_rule and is_differentiable(tensor))
