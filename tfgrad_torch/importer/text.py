@@ -147,6 +147,23 @@ def _lines(statements: list[Statement], depth: int) -> Iterator[str]:
     for text, expression, _, body in statements or [Statement("pass")]:
         if text == "while True:" and body and body[0].text.startswith("if not "):
             text, body = f"while {_tidy(body[0].text[len('if not ') : -1])}:", body[1:]
-        yield "    " * depth + (text if expression is None else f"{text} = {expression}")
+        indent = "    " * depth
+        line = indent + (text if expression is None else f"{text} = {expression}")
+        yield from [line] if body is not None or len(line) <= WIDTH else _wrapped(line, indent)
         if body is not None:
             yield from _lines(body, depth + 1)
+
+
+def _wrapped(line: str, indent: str) -> list[str]:
+    """With the arguments of its call on lines of their own."""
+    call = getattr(ast.parse(line.strip()).body[0], "value", None)
+    if not isinstance(call, ast.Call) or not line.endswith(ast.unparse(call)):
+        return [line]
+    # The function's own text may need its parentheses, as in (a + b).to(dtype).
+    head = ast.unparse(ast.Call(call.func, [], []))[:-1]
+    rows = [line.removesuffix(ast.unparse(call)) + head, f"{indent}   "]
+    for argument in map(ast.unparse, [*call.args, *call.keywords]):
+        if len(rows[-1]) + len(argument) + 2 > WIDTH and rows[-1].strip():
+            rows.append(f"{indent}   ")
+        rows[-1] += f" {argument},"
+    return [*rows, f"{indent})"]

@@ -18,7 +18,6 @@ templates(
         "Transpose": "tg.transpose({0}, {1:s})",
         "ConjugateTranspose": "tg.transpose({0}, {1:s}, conjugate=True)",
         "ExpandDims": "tg.expand_dims({0}, {1:s})",
-        "Squeeze": "tg.squeeze({0}, {squeeze_dims} or None)",
         "BroadcastTo": "tg.broadcast_to({0}, {1:s})",
         "BroadcastArgs": "torch.tensor(torch.broadcast_shapes(as_list({0:s}), as_list({1:s})), "
         "dtype={result_dtype}, device=device)",
@@ -54,6 +53,11 @@ templates(
         },
     }
 )
+
+
+@lowers("Squeeze")
+def _squeeze(op: Op) -> str:
+    return f"tg.squeeze({op[0]}, {op.attribute('squeeze_dims') or None})"
 
 
 @lowers("ShapeN")
