@@ -51,7 +51,7 @@ _PLAIN = (Tensor, torch.nn.Parameter, int, float, bool, str, type(None))
 
 def may_hold_dtensor(args: Sequence[Any], kwargs: Given) -> bool:
     """A quick first look, since every call under DDP takes it."""
-    for value in (*args, *kwargs.values()) if kwargs else args:  # noqa: SIM110
+    for value in (*args, *kwargs.values()) if kwargs else args:
         if type(value) not in _PLAIN:
             return True
     return False
