@@ -1,9 +1,11 @@
 """Each fused eager pass against the formula that it stands for."""
 
+import random
 import re
 
 import pytest
 import torch
+from torch.utils._pytree import tree_leaves
 
 import tfgrad_torch as tg
 from tests.backends import PORTABLE
@@ -132,6 +134,23 @@ def test_a_gradient_can_be_differentiated_and_hooks_run_once(name):
     x.register_hook(seen.append)
     (gradient,) = tg.gradients(function(x), x)
     assert_close(seen, [gradient])
+
+
+@pytest.mark.sampled(16)
+@each_call
+def test_higher_derivatives_are_the_formulas_and_as_connected(name, monkeypatch):
+    def derivatives():
+        x = Maker(torch.float64, random.Random(0))(3, 2, 4).requires_grad_()
+        found = [tree_leaves(CALLS[name](x))[0]]
+        while len(found) < 4 and found[-1] is not None:
+            found += tg.gradients(found[-1], x)
+        return found
+
+    actual = derivatives()
+    monkeypatch.setattr(shortcuts, "_DTYPES", ())
+    expected = derivatives()
+    assert_close(actual, expected)
+    assert actual[1].requires_grad == expected[1].requires_grad
 
 
 @pytest.mark.parametrize("name", [n for n in CALLS if re.search("clip|_sum|l2|gath|scat|loss", n)])

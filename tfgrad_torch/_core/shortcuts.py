@@ -56,6 +56,8 @@ class Nonlinear(Shortcut):
     """
 
     tensors: ClassVar[int] = 1
+    # If so, the gradient is connected to g alone.
+    is_piecewise_linear: ClassVar[bool] = False
     # The arguments, to the result and then the tensors that `dx` wants kept.
     value: ClassVar[Callable[..., tuple[Tensor, ...]]]
     # (g, *tensors, *kept, *options) to the first argument's gradient.
@@ -68,25 +70,32 @@ class Nonlinear(Shortcut):
 
     @classmethod
     def pullback(cls, ctx: Context, saved: Saved, g: Tensor) -> Derivatives:
-        needs = ctx.needs_input_grad[: cls.tensors]
-        if not (needs[0] and is_first_order(g)):
-            return cls._by_formula(ctx, saved, g, needs)
-        dx = cls.dx(g, *saved, *ctx.options)
-        if True not in needs[1:]:
+        tensors, needs = saved[: cls.tensors], ctx.needs_input_grad[: cls.tensors]
+        dx = None
+        if needs[0] and is_first_order(g):
+            dx = cls.dx(g, *saved, *ctx.options)
+        elif needs[0] and is_quick(g):
+            inputs = [t.detach() for t in tensors] if cls.is_piecewise_linear else tensors
+            dx = _Gradient.apply(g, *inputs, (cls, saved[cls.tensors :], ctx.options))
+        if dx is not None and True not in needs[1:]:
             return (dx,)
-        return dx, *cls._by_formula(ctx, saved, g, (False, *needs[1:]))[1:]
+        wanted = needs if dx is None else (False, *needs[1:])
+        grads = _pulled_back(lambda *inputs: cls.formula(*inputs, *ctx.options), tensors, wanted, g)
+        return grads if dx is None else (dx, *grads[1:])
 
-    @classmethod
-    def _by_formula(
-        cls, ctx: Context, saved: Saved, g: Tensor, needs: Sequence[bool]
-    ) -> Derivatives:
-        is_recorded = torch.is_grad_enabled()
-        with torch.enable_grad():
-            inputs = [_alias(t) if need else t for t, need in zip(saved, needs, strict=False)]
-            out = cls.formula(*inputs, *ctx.options)
-        wanted = list(itertools.compress(inputs, needs))
-        grads = iter(torch.autograd.grad(out, wanted, g, create_graph=is_recorded))
-        return [next(grads) if need else None for need in needs]
+
+def _pulled_back(
+    function: Callable[..., Tensor], tensors: Saved, needs: Sequence[bool], g: Tensor
+) -> Derivatives:
+    is_recorded = torch.is_grad_enabled()
+    with torch.enable_grad():
+        inputs = [_alias(t) if need else t for t, need in zip(tensors, needs, strict=True)]
+        out = function(*inputs)
+    if not out.requires_grad:
+        return ()
+    wanted = list(itertools.compress(inputs, needs))
+    grads = iter(torch.autograd.grad(out, wanted, g, create_graph=is_recorded, allow_unused=True))
+    return [next(grads) if need else None for need in needs]
 
 
 def _alias(tensor: Tensor) -> Tensor:
@@ -119,3 +128,22 @@ def shortcut(cls: _Class) -> _Class:
 
     cls.apply, cls.call = staticmethod(apply), staticmethod(call)
     return cls
+
+
+@shortcut
+class _Gradient(Shortcut):
+    """A fused first gradient with a graph, which `gradients` builds but seldom differentiates."""
+
+    @staticmethod
+    def forward(ctx: Context, *args: Any) -> tuple[Tensor, Saved]:
+        tensors, (ctx.op, kept, ctx.options) = args[:-1], args[-1]
+        return ctx.op.dx(*tensors, *kept, *ctx.options), tensors
+
+    @classmethod
+    def pullback(cls, ctx: Context, saved: Saved, g: Tensor) -> Derivatives:
+        def gradient(upstream: Tensor, x: Tensor, *others: Tensor) -> Tensor:
+            x = _alias(x)
+            out = ctx.op.formula(x, *others, *ctx.options)
+            return torch.autograd.grad(out, x, upstream, create_graph=True)[0]
+
+        return _pulled_back(gradient, saved, ctx.needs_input_grad[:-1], g)

@@ -78,7 +78,8 @@ def bare_function(
     name: str, forward: Callable[..., Any], backward: Callable[..., Any]
 ) -> Callable[..., Any]:
     """The `apply` of a Function that torch.func never sees, without the layers for that."""
-    function: Any = type(name, (torch.autograd.Function,), {"forward": staticmethod(forward)})
+    members = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
+    function: Any = type(name, (torch.autograd.Function,), members)
     function._backward_cls.apply = backward
     return super(torch.autograd.Function, function).apply
 

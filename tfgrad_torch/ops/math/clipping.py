@@ -83,6 +83,8 @@ def clip_by_norm(
 class _Clip(Nonlinear):
     """Between two numbers that are in order, and that any float holds."""
 
+    is_piecewise_linear = True
+
     @staticmethod
     def formula(x: Tensor, low: float, high: float) -> Tensor:
         return Maximum.call(Minimum.call(x, scalar_like(high, x)), scalar_like(low, x))

@@ -151,6 +151,8 @@ def reduce_prod(
 
 @shortcut
 class _Extreme(Nonlinear):
+    is_piecewise_linear = True
+
     @staticmethod
     def formula(x: Tensor, dims: Dims, keepdims: bool, largest: bool) -> Tensor:
         keys = extreme(widened(as_sort_keys(x)), dims, largest=largest)
