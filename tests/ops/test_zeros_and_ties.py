@@ -56,7 +56,7 @@ def test_the_copies_of_an_order_statistic_share_its_gradient(jacobian):
 
 
 @pytest.mark.parametrize("keepdims", [False, True])
-@each_op(lambda op: op.name.startswith("reduce_"))
+@each_op(lambda op: op.name.startswith("reduce_") and op.gives_floats)
 def test_no_axes_reduce_nothing(op, keepdims):
     x = data([[1, 2, 3], [4, 5, 6]])
     expected = 0 * x if op.name in ("reduce_variance", "reduce_std") else x.clone()
