@@ -138,6 +138,7 @@ CALLS = [
     ("matmul", Sample(ROWS, ROWS.T), (0, None), Shard, (0, 0)),
     ("matmul", Sample(ROWS, ROWS.T), (1, 0), Partial, (0, 0)),
     ("reshape", Sample(ROWS, [-1, 1, 3]), (0,), Shard, (0, 0)),
+    ("v1.nn.softmax_cross_entropy_with_logits", Sample(ROWS.abs(), ROWS), (0,), Shard, (0, 0)),
     ("nn.softmax", Sample(ROWS), (0,), Shard, (0, 0)),
     ("linalg.global_norm", Sample([ROWS, ROWS.T, ROWS[0]]), (0,), Replicate, (1, 0)),
     ("clip_by_norm", Sample(ROWS, 1.0), (0,), Shard, (1, 1)),

@@ -54,7 +54,7 @@ def trace(source: Any, examples: Sequence[Any]) -> Traced:
             if attempt is specs:
                 raise
     note = _ONE_GRAPH if is_loaded and len(functions) == 1 else ""
-    captured = [variable for each in functions.values() for variable in each.variables]
+    captured = [variable for each in functions.values() for variable in _in_order_of_use(each)]
     return Traced(functions, attempt, names, variables_of(source, captured), note)
 
 
@@ -213,6 +213,12 @@ def unchanged(source: Any) -> Iterator[None]:
 
 def _loss_lists(layer: Any) -> list[list[Any]]:
     return [layer._losses, *([layer._eager_losses] if hasattr(layer, "_eager_losses") else [])]
+
+
+def _in_order_of_use(function: Any) -> list[Any]:
+    """TensorFlow's own order differs between processes, and DDP pairs parameters by their order."""
+    places = {id(handle): place for place, handle in enumerate(function.captured_inputs)}
+    return sorted(function.variables, key=lambda x: places.get(id(x.handle), len(places)))
 
 
 def variables_of(source: Any, captured: Sequence[Any] = ()) -> list[Value]:

@@ -22,6 +22,8 @@ from tests.running import assert_close
 def test_the_example_has_the_hand_ports_losses_on_one_rank_and_on_two(ranks):  # noqa: F811
     problem = mixture_of_experts.make_problem()
     port = distributed.ported(problem)
+    # Ranks that each port the model have to agree on this order.
+    assert [name for name, _ in port.named_parameters()] == list(problem.weights)
     expected = [step.loss for step in training.train(mixture_of_experts.loss, problem)]
     alone = distributed.train(port, problem)
     np.testing.assert_allclose(alone, expected, rtol=0, atol=1e-12)
