@@ -64,7 +64,7 @@ def _bias_add(op: Op) -> str:
 
 @lowers("Dense")
 def _dense(op: Op) -> str:
-    return op.filled("F.linear({0}, {1}.T, {2})" if len(op.inputs) == 3 else "{0} @ {1}")
+    return op.filled("F.linear({0}, {1}.t(), {2})" if len(op.inputs) == 3 else "{0} @ {1}")
 
 
 @lowers("BatchNorm", "FixedBatchNorm", "LayerNorm")
