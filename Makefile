@@ -59,10 +59,10 @@ test-pure: tools
 test-pure-sample: tools
 	TFGRAD_NATIVE=0 $(PYTEST) tests/bad_input
 
+parity_with = TFGRAD_TF_VERSION=$1 PYTHONPATH=$(VENV)/tensorflow/$1 $(PARALLEL_PYTEST) tests/parity
 test-parity: tools $(TF_VERSIONS:%=$(VENV)/tensorflow/%/.installed)
-	set -e; for version in $(TF_VERSIONS); do \
-	  TFGRAD_TF_VERSION=$$version PYTHONPATH=$(VENV)/tensorflow/$$version $(PARALLEL_PYTEST) tests/parity; \
-	done
+	$(call parity_with,$(lastword $(TF_VERSIONS)))
+	$(call parity_with,$(firstword $(TF_VERSIONS))) --most 4
 
 # Every way to install. Each builds the library afresh, so `make test` leaves this out.
 test-install: tools

@@ -14,6 +14,7 @@ from .backends import BACKENDS, NATIVE_BACKENDS  # noqa: E402
 
 def pytest_addoption(parser):
     parser.addoption("--sweep", action="store_true", help="run every case of the sampled tests")
+    parser.addoption("--most", type=int, default=10**9, help="run no more cases of any one test")
 
 
 @pytest.hookimpl(trylast=True)
@@ -23,10 +24,11 @@ def pytest_collection_modifyitems(config, items):
         return
     tests, turns = collections.defaultdict(list), collections.Counter()
     for item in sorted(items, key=lambda item: zlib.crc32(item.nodeid.encode())):
-        if marker := item.get_closest_marker("sampled"):
+        if hasattr(item, "callspec"):
+            counts = [marker.args[0] for marker in item.iter_markers("sampled")]
             op = item.function, str(item.callspec.params.get("op"))
             turns[op] += 1
-            tests[item.function, marker.args[0]].append((turns[op], item))
+            tests[item.function, min([*counts, config.getoption("--most")])].append((turns[op], item))
     dropped = {
         item
         for (_, count), cases in tests.items()

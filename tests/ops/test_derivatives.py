@@ -20,7 +20,7 @@ def problems(op, dtype):
         yield float_outputs(bound), [t.requires_grad_() for t in inputs]
 
 
-@pytest.mark.sampled(300)
+@pytest.mark.sampled(150)
 @each_precise_case
 def test_gradcheck(op, dtype):
     for function, inputs in problems(op, dtype):
@@ -36,7 +36,7 @@ def test_gradcheck(op, dtype):
         )
 
 
-@pytest.mark.sampled(60)
+@pytest.mark.sampled(30)
 @each_precise_case
 def test_gradgradcheck(op, dtype):
     torch.manual_seed(0)

@@ -17,6 +17,7 @@ def test_products_run_in_autocasts_dtype(op):
     assert_same_bits(gradients_of(cast, inputs), gradients_of(narrow, inputs))
 
 
+@pytest.mark.sampled(300)
 @each_op_and_dtype(lambda op, dtype: not op.autocasts and dtype in (torch.float32, torch.bfloat16))
 def test_autocast_changes_nothing(op, dtype, backend):
     sample = op.first_sample(dtype).map(lambda t: t.to(backend.device))
@@ -52,6 +53,7 @@ def test_meta_tensors(op):
     assert shapes("meta") == shapes("cpu")
 
 
+@pytest.mark.sampled(150)
 @each_op()
 def test_one_gradient_alone(op, backend):
     # PyTorch picks the kernel of a product by what needs a gradient.

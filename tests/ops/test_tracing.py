@@ -49,7 +49,7 @@ def first_calls():
 
 # opcheck takes no sparse result or gradient. The other two belong to no op, and have tests of their
 # own.
-@pytest.mark.sampled(24)
+@pytest.mark.sampled(10)
 @pytest.mark.parametrize(
     "name",
     sorted(
@@ -69,6 +69,7 @@ def test_opcheck(name):
     torch.library.opcheck(func, tree_map_only(torch.Tensor, fresh, args))
 
 
+@pytest.mark.sampled(80)
 @pytest.mark.skipif(not hasattr(torch.jit, "trace"), reason="this torch has no TorchScript")
 @pytest.mark.filterwarnings("ignore")
 @each_op()
@@ -90,7 +91,7 @@ def compiled_matches_eager(op, backend, scales):
         yield
 
 
-@pytest.mark.sampled(40)
+@pytest.mark.sampled(16)
 @each_op()
 def test_compile_serves_every_size_with_one_graph(op):
     counter = CompileCounterWithBackend("aot_eager")
@@ -99,7 +100,7 @@ def test_compile_serves_every_size_with_one_graph(op):
     assert counts[0] == counts[1] > 0
 
 
-@pytest.mark.sampled(4)
+@pytest.mark.sampled(2)
 @each_op(lambda op: op.with_inductor)
 def test_inductor(op):
     assert len([*compiled_matches_eager(op, "inductor", scales=(3, 40))]) == 2

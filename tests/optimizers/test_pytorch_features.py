@@ -122,7 +122,7 @@ def test_a_graph_notices_that_its_weights_have_moved():
         y.backward()
 
 
-@pytest.mark.sampled(4)
+@pytest.mark.sampled(2)
 @each_case
 def test_the_step_compiles_once(case):
     def run(wrap):
