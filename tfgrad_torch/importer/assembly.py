@@ -189,6 +189,7 @@ class _Method:
         elif specs is not None:
             x = next(self._parameters)
             name = w.codes[x] = code if code.isidentifier() else w.names.fresh(code)
+            w.result(x)  # Refuses a dtype that PyTorch lacks, even if nothing reads it.
             shape = f"[None] * {code}.ndim" if x.shape is None else list(x.shape)
             w.say(f"{name} = expect({code!r}, {code}, {shape}, torch.{x.dtype})")
 

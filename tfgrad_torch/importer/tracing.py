@@ -13,7 +13,12 @@ from .graph import Value
 _OP = "from_tensorflow"
 _ONE_GRAPH = (
     "The SavedModel holds one graph, which for Keras is that of inference. So train() does not "
-    "turn on dropout or update batch norm. For those, port the model or its .keras file."
+    "turn on dropout or update batch norm, and Keras 3 saves no regularisation losses with it. "
+    "For those, port the model or its .keras file."
+)
+_CONSTRAINED = (
+    "{} variables have a constraint, which Keras's optimizers apply after each step and ours do "
+    "not. Port each with from_tensorflow(variable.constraint, variable), and apply it yourself."
 )
 
 
@@ -54,6 +59,9 @@ def trace(source: Any, examples: Sequence[Any]) -> Traced:
             if attempt is specs:
                 raise
     note = _ONE_GRAPH if is_loaded and len(functions) == 1 else ""
+    listed = getattr(source, "trainable_variables", ())
+    if count := sum(getattr(variable, "constraint", None) is not None for variable in listed):
+        note += _CONSTRAINED.format(count)
     captured = [variable for each in functions.values() for variable in _in_order_of_use(each)]
     return Traced(functions, attempt, names, variables_of(source, captured), note)
 
@@ -178,9 +186,8 @@ def _concrete(source: Any, function: Any, specs: list[Any], training: bool | Non
 
     def call(*inputs: Any) -> Any:
         result = tf.nest.map_structure(_dense, function(*inputs, **mode))
-        return result, [
-            tf.convert_to_tensor(x) for x in (source.losses if is_keras(source) else [])
-        ]
+        saved = [loss() for loss in getattr(source, "regularization_losses", ())]
+        return result, list(map(tf.convert_to_tensor, source.losses if is_keras(source) else saved))
 
     with unchanged(source):
         return tf.function(call).get_concrete_function(*specs)

@@ -73,7 +73,7 @@ class Writer:
             is_held = value.constant is not None or value.variable is not None
             return self.tensor(value) + ".clone()" * is_held
         except NotImplementedError as error:
-            self.problems[f"a result: {error}"].append(value.name)
+            self.problems[f"an input or a result: {error}"].append(value.name)
             return "None"
 
     def needs_device(self) -> bool:

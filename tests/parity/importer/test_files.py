@@ -51,7 +51,8 @@ def test_an_exported_model_says_that_it_holds_one_graph(tmp_path):
 
 
 def test_a_saved_model_of_keras_2_has_both_modes(tmp_path):
-    stack = [tf_keras.layers.Conv2D(2, 2), tf_keras.layers.BatchNormalization()]
+    stack = [tf_keras.layers.Conv2D(2, 2, bias_regularizer="l1", bias_initializer="ones")]
+    stack += [tf_keras.layers.BatchNormalization()]
     model = tf_keras.Sequential([tf_keras.Input([4, 4, 1]), *stack])
     model.save(tmp_path / "folder")
     model.save(tmp_path / "file.keras")
@@ -60,7 +61,8 @@ def test_a_saved_model_of_keras_2_has_both_modes(tmp_path):
     for training in (True, False):
         expected = model(x, training=training)
         for port in ports:
-            assert_same(port.train(training)(tensors(x)), expected, 1e-5)
+            found = port.train(training)(tensors(x), return_losses=True)
+            assert_same(found, (expected, model.losses), 1e-5)
 
 
 def test_a_saved_module_keeps_its_loops_and_custom_gradients(tmp_path):

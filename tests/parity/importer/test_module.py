@@ -43,6 +43,15 @@ def test_converting_leaves_the_source_as_it_was(name):
     assert_same(*[tf.function(lambda m=m: call(m, tf.constant(batch)))() for m in (first, second)])
 
 
+def test_a_constraint_is_named_and_can_be_ported():
+    model = keras.Sequential([keras.Input([3]), layers.Dense(2, kernel_constraint="unit_norm")])
+    with pytest.warns(UserWarning, match="1 variables have a constraint"):
+        weight = next(tg.from_tensorflow(model).parameters())
+    variable = model.trainable_variables[0]
+    constraint = tg.from_tensorflow(variable.constraint, variable)
+    assert_same(constraint(weight), variable.constraint(variable))
+
+
 def test_copies_go_on_with_the_same_random_numbers():
     _, port, batch = ported("noisy")
     port(tensors(batch))
