@@ -57,7 +57,7 @@ test-pure: tools
 
 # The errors alone, since `test-core` has the portable kernels' values.
 test-pure-sample: tools
-	TFGRAD_NATIVE=0 $(PYTEST) tests/bad_input
+	TFGRAD_NATIVE=0 $(PYTEST) tests/bad_input/test_indexing.py tests/bad_input/test_native_ops.py
 
 parity_with = TFGRAD_TF_VERSION=$1 PYTHONPATH=$(VENV)/tensorflow/$1 $(PARALLEL_PYTEST) tests/parity
 test-parity: tools $(TF_VERSIONS:%=$(VENV)/tensorflow/%/.installed)

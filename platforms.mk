@@ -57,8 +57,10 @@ $(VENV)/.wheel-tools: | $(VENV)/.torch
 	$(PIP) build auditwheel patchelf
 	touch $@
 
+# Its `specs` would write this folder into the library's search path.
 $(TOOLCHAIN)/.installed: | $(VENV)/.torch
 	@command -v $(CONDA) >/dev/null || { echo "The compiler comes from conda-forge: install micromamba, or set CONDA to conda or mamba." >&2; exit 1; }
 	$(CONDA) create --yes --quiet --prefix $(@D) --override-channels --channel conda-forge \
 	  gxx_$(CONDA_PLATFORM)=12 sysroot_$(CONDA_PLATFORM)=2.28
+	rm $(@D)/lib/gcc/*/*/specs
 	touch $@

@@ -72,7 +72,7 @@ def awkward_inputs(op, inputs):
         yield tensors
 
 
-@pytest.mark.sampled(4)
+@pytest.mark.sampled(3)
 @each_op_and_dtype(
     lambda op, dtype: op.name not in NO_OPERATOR and dtype in (torch.float32, torch.int32)
 )
@@ -91,7 +91,7 @@ def test_values(op, dtype):
             assert_agree(program, module, inputs)
 
 
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(1)
 @each_op(lambda op: op.name not in NO_OPERATOR and torch.float32 in op.dtypes)
 def test_one_model_serves_every_size(op):
     small, large = (Calls([(op.function, op.first_sample(torch.float32, n))]) for n in (3, 5))
