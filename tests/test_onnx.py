@@ -143,7 +143,7 @@ def test_a_bad_index_is_dropped():
 @pytest.mark.sampled(1)
 @pytest.mark.parametrize("op", RANDOM_OPS, ids=str)
 def test_random_ops_draw_afresh(op):
-    sample = Sample(torch.ones(40_000), 0.25) if op.name == "dropout" else Sample([40_000])
+    sample = Sample(torch.ones(40_000), *op.first_sample().args[1:])
     module = Calls([(op.function, sample)])
     program = exported(module, module.inputs)
     (first,), (second,), (ours,) = (f(*module.inputs) for f in (program, program, module))

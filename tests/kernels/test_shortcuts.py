@@ -8,7 +8,7 @@ import torch
 from torch.utils._pytree import tree_leaves
 
 import tfgrad_torch as tg
-from tests.backends import PORTABLE
+from tests.backends import PORTABLE, needs_library
 from tests.op_table import Maker, Sample
 from tests.running import (
     assert_close,
@@ -113,6 +113,7 @@ def test_values_and_gradients_are_the_formulas(name, dtype, backend, monkeypatch
 
 
 # PyTorch cuts its own sum of a whole tensor by the number of threads.
+@needs_library
 @pytest.mark.parametrize("name", [n for n in CALLS if not re.search("(_sum|mean|ance).*None", n)])
 def test_threads_change_no_bit(name):
     sample = Sample(Maker(torch.float32)(7, 33, 512))
