@@ -97,6 +97,18 @@ def test_one_graph(name, how):
     result.sum().backward()
 
 
+@pytest.mark.sampled(1)
+@pytest.mark.parametrize("name", ["residual", "transformer", "masked_lstm", "perceptron"])
+def test_onnx(name):
+    # onnxruntime has few kernels for float64.
+    keras.config.set_floatx("float32")
+    keras.config.set_dtype_policy("float32")
+    source, batch = MODELS[name]()
+    batch = batch.astype(np.float32) if batch.dtype.kind == "f" else batch
+    model = torch.onnx.export(tg.from_tensorflow(source, batch).eval(), (tensors(batch),))
+    assert_same(model(tensors(varied(batch, 1)))[0], source(varied(batch, 1)), 1e-5)
+
+
 def test_dynamic_sizes_stay_dynamic_and_static_ones_are_checked():
     source, port, _ = ported("bidirectional_gru")
     assert_same(port(tensors(normal(5, 2, 3))), source(normal(5, 2, 3)))
