@@ -28,7 +28,9 @@ def pytest_collection_modifyitems(config, items):
             counts = [marker.args[0] for marker in item.iter_markers("sampled")]
             op = item.function, str(item.callspec.params.get("op"))
             turns[op] += 1
-            tests[item.function, min([*counts, config.getoption("--most")])].append((turns[op], item))
+            tests[item.function, min([*counts, config.getoption("--most")])].append(
+                (turns[op], item)
+            )
     dropped = {
         item
         for (_, count), cases in tests.items()
