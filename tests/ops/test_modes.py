@@ -1,5 +1,6 @@
 """Autocast, inference mode, meta tensors, and gradients that only some inputs need."""
 
+import pytest
 import torch
 
 from tests.op_table import Maker, each_op, each_op_and_dtype

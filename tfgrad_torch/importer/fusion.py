@@ -111,7 +111,7 @@ def _unchanged(node: Node, x: Value) -> Value | None:
 
 
 @rule("Reshape(x, _)", "BroadcastTo(x, _)")
-def _same_shape(node: Node, x: Value) -> Value | None:
+def _same_shape(node: Node, x: Value) -> Value | Node | None:
     return _unchanged(node, x) if x.is_static and x.shape == node.outputs[0].shape else None
 
 
@@ -121,7 +121,7 @@ def _same_bias(node: Node, x: Value) -> Value | None:
 
 
 @rule("Transpose(x, order)")
-def _same_order(node: Node, x: Value, order: Value) -> Value | None:
+def _same_order(node: Node, x: Value, order: Value) -> Value | Node | None:
     return _unchanged(node, x) if _counts_up(order, x.rank) else None
 
 
