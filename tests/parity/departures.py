@@ -423,6 +423,8 @@ def _in_plain_layout(tf_op, input, data_format=None, **rest):
         1 if name == "filter" or "output_shape" in rest else input.shape[-1] // filters.shape[-2]
     )
     rest |= {"strides": 1} if "strides" in rest and rest["strides"] is None else {}
+    # TensorFlow's second derivative fails on a layout of None.
+    rest["data_format"] = f"N{'DHW'[-axes:]}C"
     pairs = zip(tf.split(input, groups, -1), tf.split(filters, groups, -1), strict=True)
     return tf.concat([tf_op(input=x, **{name: part}, **rest) for x, part in pairs], -1)
 

@@ -137,7 +137,7 @@ def test_a_layer_is_one_call_with_the_same_gradient(make, call):
     x[0, 0, 0], x[0, 0, 1] = [3, -3, 0], 1
     layer(x)
     port = assert_ports(layer, x)
-    assert call in port.source
+    assert call in "".join(port.source.split())
     assert "reduce_mean" not in port.source
     assert_same(port.eval()(tensors(x)), layer(x))
 
