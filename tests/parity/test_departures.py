@@ -543,9 +543,13 @@ def test_singular_hessian():
 
     # The determinant is ad - bc.
     for x in ([0.0, 0, 0, 0], [1.0, 2, 2, 4]):
-        (ours,), (theirs,) = in_both(run, [x])
-        assert_allclose(ours, np.diag([1, -1, -1, 1])[::-1], atol=1e-12)
-        assert any(x) or not np.allclose(theirs, ours)
+        (ours,) = run(None, torch.tensor(x, dtype=torch.float64, requires_grad=True))
+        assert_allclose(ours.detach(), np.diag([1, -1, -1, 1])[::-1], atol=1e-12)
+        if tuple(map(int, tf.__version__.split(".")[:2])) < (2, 22):
+            with pytest.raises(tf.errors.InvalidArgumentError, match="not invertible"):
+                in_both(run, [x])
+        else:
+            assert any(x) or not np.allclose(*in_both(run, [x]))
 
 
 @shows(departures.POLE_HESSIAN)
