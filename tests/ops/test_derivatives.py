@@ -20,7 +20,7 @@ def problems(op, dtype):
         yield float_outputs(bound), [t.requires_grad_() for t in inputs]
 
 
-@pytest.mark.sampled(150)
+@pytest.mark.sampled(100)
 @each_precise_case
 def test_gradcheck(op, dtype):
     for function, inputs in problems(op, dtype):

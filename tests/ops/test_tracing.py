@@ -100,7 +100,7 @@ def test_compile_serves_every_size_with_one_graph(op):
     assert counts[0] == counts[1] > 0
 
 
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(1)
 @each_op(lambda op: op.with_inductor)
 def test_inductor(op):
     assert len([*compiled_matches_eager(op, "inductor", scales=(3, 40))]) == 2

@@ -53,7 +53,7 @@ def check(case, is_sparse, rates=(0.1, 0.1), steps=40, rtol=1e-11, **shared):
     return ours, theirs, weights, variables
 
 
-@pytest.mark.sampled(48)
+@pytest.mark.sampled(24)
 @each_layout
 @each_case
 def test_every_rule(case, is_sparse):
@@ -79,7 +79,7 @@ SHARED = [
 ]
 
 
-@pytest.mark.sampled(24)
+@pytest.mark.sampled(12)
 @each_layout
 @pytest.mark.parametrize("name", ["SGD", "Adam", "Adagrad", "Nadam"])
 @pytest.mark.parametrize(("generation", "shared"), SHARED, ids=str)

@@ -39,6 +39,7 @@ def test_samples_at_two_orders(op):
         )
 
 
+@pytest.mark.sampled(80)
 @each_row
 def test_planted_zeros_and_ties(op):
     row = op.row

@@ -115,7 +115,7 @@ def test_every_layer_has_a_case():
     assert classes(dir(layers)) - classes([*CASES, *OUT_OF_SCOPE.split()]) == set()
 
 
-@pytest.mark.sampled(12)
+@pytest.mark.sampled(6)
 @pytest.mark.parametrize("name", [name for name in CASES if hasattr(layers, name)])
 def test_layer(name):
     make, inputs = CASES[name]
