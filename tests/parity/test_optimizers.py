@@ -118,6 +118,14 @@ def test_schedules_agree_to_float32_rounding(name, args):
         np.testing.assert_allclose(ours(step), theirs(step), rtol=2**-22, atol=0.1 * 2**-23)
 
 
+@pytest.mark.parametrize("rate", [0.1, np.float64(0.1)], ids=["float32", "float64"])
+@pytest.mark.parametrize("t_mul", [0.5, 1.25, 1.5, 2.0, 2.5, 3.0, 5.0])
+def test_a_restart_falls_on_the_same_step(t_mul, rate):
+    ours, theirs = both_schedules("CosineDecayRestarts", (rate, 256, t_mul))
+    for step in np.cumsum(256 * t_mul ** np.arange(5)).astype(int).tolist():
+        assert (ours(step) > 0.05) == (theirs(step).numpy() > 0.05)
+
+
 @pytest.mark.parametrize("generation", ["Keras 3", "Keras 2", "legacy"])
 @pytest.mark.parametrize("schedule", [1, 2, 4, 5, 8])
 def test_scheduled_training(generation, schedule):

@@ -45,6 +45,11 @@ def _alike(rate: Any, step: Any, *numbers: float) -> list[Tensor]:
     ]
 
 
+def _log(x: Tensor) -> Tensor:
+    """C's, as in TensorFlow. The last bit of `torch.log` varies by CPU, and can move a restart."""
+    return torch.xlogy(1, x)
+
+
 def _falling_cosine(fraction: Tensor) -> Tensor:
     return 0.5 * (1 + torch.cos(math.pi * fraction))
 
@@ -187,6 +192,6 @@ class CosineDecayRestarts(LearningRateSchedule):
             restarts = periods.floor()
             fraction = periods - restarts
         else:
-            restarts = ((1 - periods * (1 - longer)).log() / longer.log()).floor()
+            restarts = (_log(1 - periods * (1 - longer)) / _log(longer)).floor()
             fraction = (periods - (1 - longer**restarts) / (1 - longer)) / longer**restarts
         return rate * ((1 - alpha) * (higher**restarts * _falling_cosine(fraction)) + alpha)
