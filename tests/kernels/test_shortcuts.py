@@ -160,6 +160,26 @@ def test_a_result_can_be_changed_in_place(name):
     assert_close(tg.gradients(CALLS[name](x).mul_(2), x), tg.gradients(CALLS[name](x) * 2, x))
 
 
+@pytest.mark.parametrize(
+    "name", [n for n in CALLS if re.search("_sum|mean|ance|cumsum|gath|scat|sqrt", n)]
+)
+def test_an_input_that_the_rule_does_not_read_can_be_changed_in_place(name):
+    x = Maker(torch.float32)(3, 2, 4).requires_grad_()
+    changed = x.clone()
+    out = CALLS[name](changed)
+    changed.mul_(2)
+    assert_close(tg.gradients(out, x), tg.gradients(CALLS[name](x), x))
+
+
+@pytest.mark.parametrize("options", [{}, {"axis": 1}, {"batch_dims": 1}], ids=str)
+def test_indices_can_be_changed_before_the_backward_pass(options):
+    x = torch.ones(2, 2, requires_grad=True)
+    indices = torch.zeros((2, 1) if "batch_dims" in options else 1, dtype=torch.int64)
+    out = tg.gather(x, indices, **options)
+    indices += 1
+    assert tg.gradients(out, x)[0].tolist() == ([[1, 0], [1, 0]] if options else [[1, 1], [0, 0]])
+
+
 def test_a_class_out_of_range_gives_nan(backend):
     logits = torch.zeros(3, 2, device=backend.device)
     loss, slope = torch.ops.tfgrad.softmax_loss(logits, logits.new_tensor([-1, 1, 2]).long())

@@ -1,6 +1,5 @@
 """Reading by index. A negative index is an error, not a count from the end."""
 
-import contextlib
 import math
 import operator
 
@@ -16,7 +15,7 @@ from ..._core.releases import DEFAULT, Rules
 from ..._core.shortcuts import Shortcut, is_quick, shortcut
 from ..._core.unsigned import with_dtype_of
 from ..._kernels.lookup import look_up
-from ..._kernels.row_ids import as_policy, block_starts, indexed_sizes, row_ids
+from ..._kernels.row_ids import block_starts, indexed_sizes, row_ids
 from ..._kernels.segment import SegmentGather
 
 
@@ -63,7 +62,7 @@ def _elements(params: Tensor, ids: Tensor, batch: int) -> Tensor:
 
 @shortcut
 class _Elements(Shortcut):
-    """`_elements`, for int64 indices that PyTorch checks: a vector, or one for each row."""
+    """`_elements`, for a vector of ids, or one for each row."""
 
     @staticmethod
     def forward(ctx: Context, params: Tensor, indices: Tensor) -> tuple[Tensor, Saved]:
@@ -115,12 +114,9 @@ def gather(
         raise ValueError(f"{op}: axis is {axis}, which is one of the {batch} batch_dims")
     _check_batch(op, params, indices, batch)
     is_last = 0 < dim == params.dim() - 1 and params.is_cpu and bad_indices_policy != "IGNORE"
-    if is_last and batch in (0, dim) and indices.dim() == batch + 1 and is_quick(params):
-        as_policy(op, bad_indices_policy)
-        # The way below names an index that PyTorch refuses.
-        with contextlib.suppress(RuntimeError, IndexError):
-            return _Elements.apply(params, indices.long())
     ids = row_ids(op, indices, [params.shape[dim]], False, bad_indices_policy)
+    if is_last and batch in (0, dim) and indices.dim() == batch + 1 and is_quick(params):
+        return _Elements.apply(params, ids)
     if rules.sparse_gradients and dim == 0 and (axis is None or as_integer(op, "axis", axis) == 0):
         return look_up(params, ids)
     if is_last and params.dtype not in NARROW_FLOATS:

@@ -26,7 +26,7 @@ from ..._kernels.axes import (
     without_dims,
 )
 from ..._kernels.batching import LeadingBatch
-from ..._kernels.terms import ONE, term
+from ..._kernels.terms import ONE, term, zeros_over
 from .scans import Cumprod, Scan
 from .unary import Sqrt
 
@@ -199,23 +199,40 @@ def reduce_max(
 
 
 @shortcut
-class _Variance(Nonlinear):
+class _Deviations(Shortcut):
+    @staticmethod
+    def formula(x: Tensor, dims: Dims) -> Tensor:
+        return x - mean(x, dims)
+
+    @classmethod
+    def forward(cls, ctx: Context, x: Tensor, dims: Dims) -> tuple[Tensor, Saved]:
+        ctx.dims = dims
+        return cls.formula(x, dims), ()
+
+    @classmethod
+    def pullback(cls, ctx: Context, saved: Saved, g: Tensor) -> Derivatives:
+        return (cls.formula(g, ctx.dims),)
+
+
+@shortcut
+class _MeanSquare(Nonlinear):
     @staticmethod
     def formula(x: Tensor, dims: Dims, keepdims: bool) -> Tensor:
-        return without_dims(mean(squared_magnitude(x - mean(x, dims)), dims), dims, keepdims)
+        return without_dims(mean(squared_magnitude(x), dims), dims, keepdims)
 
     @staticmethod
-    def value(x: Tensor, dims: Dims, keepdims: bool) -> tuple[Tensor, Tensor]:
-        centre = mean(x, dims)
-        out = term("square", x, x, centre, True).div_(x.numel() // centre.numel())
-        return without_dims(out, dims, keepdims), centre
+    def value(x: Tensor, dims: Dims, keepdims: bool) -> tuple[Tensor]:
+        sums = term("square", x, x, zeros_over(x, dims), True)
+        return (without_dims(sums.div_(x.numel() // sums.numel()), dims, keepdims),)
 
     @staticmethod
-    def dx(g: Tensor, x: Tensor, centre: Tensor, dims: Dims, keepdims: bool) -> Tensor:
-        factor = with_dims(g, dims, keepdims) * (2 * centre.numel() / x.numel())
-        dx = term("deviation", factor, x, centre, False)
-        # The path through the mean. It is 0 but for rounding, or NaN after an overflow.
-        return dx.sub_(mean(dx, dims))
+    def dx(g: Tensor, x: Tensor, dims: Dims, keepdims: bool) -> Tensor:
+        return x * (with_dims(g, dims, keepdims) * (2 * g.numel() / x.numel()))
+
+
+def _variance(x: Tensor, dims: Dims, keepdims: bool) -> Tensor:
+    """In two steps, so that x is not saved, and the caller may change it in place."""
+    return _MeanSquare.call(_Deviations.call(widened(x), dims), dims, keepdims)
 
 
 @op("math.reduce_variance", "reduce_variance", sharding=shards.reducing("input_tensor"))
@@ -227,7 +244,7 @@ def reduce_variance(
     Gradient: 2g·(x − mean) / count.
     """
     x, dims = reduction_arguments("reduce_variance", input_tensor, axis, INEXACT)
-    return narrowed_like(_Variance.call(widened(x), dims, keepdims), x)
+    return narrowed_like(_variance(x, dims, keepdims), x)
 
 
 @op("math.reduce_std", "reduce_std", sharding=shards.reducing("input_tensor"))
@@ -239,7 +256,7 @@ def reduce_std(
     Gradient: g·(x − mean) / (count·out). Where all elements are equal it is NaN, unless g is 0.
     """
     x, dims = reduction_arguments("reduce_std", input_tensor, axis, INEXACT)
-    return narrowed_like(Sqrt.call(_Variance.call(widened(x), dims, keepdims)), x)
+    return narrowed_like(Sqrt.call(_variance(x, dims, keepdims)), x)
 
 
 @shortcut
