@@ -6,10 +6,12 @@ TF_VERSIONS := 2.21.0 2.22.0
 
 VENV := $(CURDIR)/.venv
 PYTHON := $(VENV)/bin/python
-PIP := $(PYTHON) -m pip install --quiet
+PIP := $(PYTHON) -m pip install --quiet --no-compile
 PYTEST := $(PYTHON) -m pytest -q $(PYTEST_OPTIONS)
 TORCH_ROOT = $(shell $(PYTHON) -c "import importlib.util as u; print(u.find_spec('torch').submodule_search_locations[0])")
 export PATH := $(VENV)/bin:$(PATH)
+# Python compiles only the modules that get imported. Uncached, TensorFlow's take 10 s in each process.
+unexport PYTHONDONTWRITEBYTECODE
 # Test workers share the cores, so idle threads must not spin.
 PARALLEL_PYTEST := OMP_WAIT_POLICY=passive $(PYTEST) -n auto --maxprocesses 8
 CORE_TESTS := tests --ignore tests/parity --ignore tests/install
@@ -109,8 +111,8 @@ $(VENV)/torch/%/.installed: | $(VENV)/.torch
 
 # Each release in a folder of its own, since two cannot share site-packages.
 $(VENV)/tensorflow/%/.installed: | $(VENV)/.torch
-	$(PIP) --no-compile --upgrade --target $(@D) tensorflow-cpu==$*
-	$(PIP) --no-compile --upgrade --target $(@D) --no-deps tf_keras==$*
+	$(PIP) --upgrade --target $(@D) tensorflow-cpu==$*
+	$(PIP) --upgrade --target $(@D) --no-deps tf_keras==$*
 	touch $@
 
 $(VENV)/peers/.installed: | $(VENV)/.torch

@@ -30,7 +30,7 @@ $(ARM)/.installed: | $(VENV)/.torch
 	$(ARM_APT) update
 	$(ARM_APT) install --download-only --no-install-recommends python3 libstdc++6
 	for package in $(ARM)/apt/cache/archives/*.deb; do dpkg -x $$package $(ARM)/root; done
-	$(PIP) --no-compile --target $(ARM)/site --python-version 3.11 --only-binary :all: \
+	$(PIP) --target $(ARM)/site --python-version 3.11 --only-binary :all: \
 	  $(patsubst %,--platform manylinux%_aarch64,_2_28 _2_27 _2_25 _2_18 2014) torch==2.11.0 numpy pytest expecttest hypothesis
 	touch $@
 
