@@ -17,6 +17,15 @@ layers = tf.keras.layers
 X = normal(4, 3)
 
 
+@pytest.mark.parametrize("dtype", [tf.float16, tf.float32, tf.float64], ids=lambda d: d.name)
+def test_masks_of_the_lowest_number(dtype):
+    def masked(x):
+        lowest = tf.fill(tf.shape(x), tf.constant(dtype.min, dtype))
+        return tf.reduce_max(tf.where(x > 9, x, dtype.min), 0) == tf.reduce_max(lowest, 0)
+
+    assert_ports(masked, X.astype(dtype.name), specs=[tf.TensorSpec([None, 3], dtype)])
+
+
 def test_all_that_is_unsupported_is_reported_at_once():
     def source(x):
         with tf.name_scope("text"):
