@@ -232,7 +232,10 @@ OPS = [
     OpRow(
         "v1.nn.softmax_cross_entropy_with_logits",
         FLOATS,
-        lambda make: [Sample([[0.25, 0.75]], make(2 + make.scale, 2))],
+        lambda make: [
+            Sample([[0.25, 0.75]] * 3, make(3, 2)),
+            Sample([[0.25, 0.75]], make(2 + make.scale, 2)),
+        ],
         [Value(Sample([0.0, 1.0], data([3, 3])), log(2), [[0.5, -0.5]])],
     ),
     OpRow("nn.l2_loss", FLOATS, each(on([("n", 2)]), on([()]))),
