@@ -47,7 +47,7 @@ def built(program: Any) -> Port:
     port = model_class(program.source)()
     port.load_state_dict(program.state.tensors(), assign=True)
     entries = program.state.entries.items()
-    ORIGINS[port] = {e.key: x.variable for x, e in entries if hasattr(x, "variable")}
+    ORIGINS[port] = {e.key: x for x, e in entries if hasattr(x, "variable")}
     return port
 
 

@@ -11,6 +11,7 @@ import tfgrad_torch as tg
 
 from .._core.convert import from_host
 from ..testing._frameworks import as_array
+from .graph import Value
 from .port import ORIGINS, Port
 from .tracing import variables_of
 
@@ -41,13 +42,13 @@ _LEGACY_SLOTS = {
 }
 
 
-def _pairs(op: str, port: Port, source: Any) -> list[tuple[torch.Tensor, Any]]:
+def _pairs(op: str, port: Port, source: Any) -> list[tuple[torch.Tensor, Value]]:
     """Each of the source's variables, after its tensor here."""
     if source is None:
         if port not in ORIGINS:
             raise ValueError(f"{op}: source is None, but this port was copied or loaded. Pass it.")
         tensors = port.state_dict(keep_vars=True)
-        return [(tensors[key], variable) for key, variable in ORIGINS[port].items()]
+        return [(tensors[key], x) for key, x in ORIGINS[port].items()]
     ours = {True: port.named_parameters(), False: port.named_buffers()}
     pairs = []
     for x in variables_of(source):
@@ -57,14 +58,14 @@ def _pairs(op: str, port: Port, source: Any) -> list[tuple[torch.Tensor, Any]]:
                 f"{op}: source has {x.name!r} of shape {x.shape} where the port has {name}, so it "
                 "is another model, or other layers are frozen"
             )
-        pairs.append((tensor, x.variable))
+        pairs.append((tensor, x))
     for name, _ in ours[True]:
         raise ValueError(f"{op}: source has no variable for {name}")
     return pairs
 
 
 def write_back(port: Port, source: Any) -> None:
-    pairs = _pairs("write_back", port, source)
+    pairs = [(ours, x.variable) for ours, x in _pairs("write_back", port, source)]
     arrays = [as_array(ours).astype(theirs.dtype.as_numpy_dtype) for ours, theirs in pairs]
     for (_, variable), array in zip(pairs, arrays, strict=True):
         variable.assign(array)
@@ -113,7 +114,7 @@ def optimizer_from(port: Port, optimizer: Any, source: Any) -> torch.optim.Optim
     pairs = [pair for pair in _pairs("optimizer_from", port, source) if pair[0].requires_grad]
     if built_for := getattr(optimizer, "_trainable_variables", None):
         handles = {id(_own(variable).handle) for variable in built_for}
-        pairs = [pair for pair in pairs if id(pair[1].handle) in handles]
+        pairs = [pair for pair in pairs if id(pair[1].variable.handle) in handles]
         if len(pairs) < len(handles):
             raise ValueError("optimizer_from: the optimizer trains variables that the port lacks")
     ours = kind([weight for weight, _ in pairs], _rate(optimizer, is_legacy), **options)
@@ -125,7 +126,7 @@ def optimizer_from(port: Port, optimizer: Any, source: Any) -> torch.optim.Optim
             first = product[0] if isinstance(product, list) else product
             group["momentum_product"].copy_(_tensor(first))
     theirs = {id(_own(v).handle): v for v in built_for or ()}
-    variables = [theirs.get(id(variable.handle), variable) for _, variable in pairs]
+    variables = [theirs.get(id(x.variable.handle), x.variable) for _, x in pairs]
     for (weight, _), variable in zip(pairs, variables, strict=True):
         for name, slot in ours.state[weight].items():
             if (value := _slot(optimizer, variable, name)) is not None:
@@ -135,7 +136,21 @@ def optimizer_from(port: Port, optimizer: Any, source: Any) -> torch.optim.Optim
         ours.exclude_from_weight_decay(
             w for (w, _), v in spared if not optimizer._use_weight_decay(v)
         )
+    ports = {w: tg.from_tensorflow(x.constraint, x.variable) for w, x in pairs if x.constraint}
+    _constrain(ours, ports)
     return ours
+
+
+def _constrain(optimizer: torch.optim.Optimizer, constraints: dict[torch.Tensor, Port]) -> None:
+    @torch.no_grad()
+    def after_step(_: Any, args: Any, kwargs: Any) -> None:
+        pairs = kwargs.get("grads_and_vars")
+        for gradient, weight in [(w.grad, w) for w in constraints] if pairs is None else pairs:
+            if gradient is not None and weight in constraints:
+                weight.copy_(constraints[weight].to(weight.device)(weight))
+
+    if constraints:
+        optimizer.register_step_post_hook(after_step)
 
 
 def _slot(optimizer: Any, variable: Any, name: str) -> Any:

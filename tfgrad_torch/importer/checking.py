@@ -110,7 +110,7 @@ def compare(
     port: Port, function: Callable[..., Any], specs: Any, arrays: Sequence[Array]
 ) -> list[Gap]:
     """The gaps in outputs and in gradients. Both sides keep their state."""
-    variables = ORIGINS[port]
+    variables = {key: x.variable for key, x in ORIGINS[port].items()}
     trained = [variables[key] for key, _ in port.named_parameters()]
     nudged = [
         (x * (1 + np.finfo(x.dtype).eps * _weights(x.shape))).astype(x.dtype)

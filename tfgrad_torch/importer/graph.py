@@ -22,6 +22,8 @@ class Value:
     # TensorFlow's own variable.
     variable: Any = None
     is_trainable: bool = False
+    # The function that Keras's optimizers apply to the variable after a step.
+    constraint: Any = None
 
     @property
     def rank(self) -> int | None:

@@ -13,9 +13,10 @@ from typing import Any
 import torch
 
 from .._core.registry import public
+from .graph import Value
 
 # For a port that was made in this process, its source's variables by their names here.
-ORIGINS: weakref.WeakKeyDictionary["Port", dict[str, Any]] = weakref.WeakKeyDictionary()
+ORIGINS: weakref.WeakKeyDictionary["Port", dict[str, Value]] = weakref.WeakKeyDictionary()
 _PREFIX = "tfgrad_torch_port_"
 
 
@@ -66,7 +67,7 @@ class Port(torch.nn.Module):
     def optimizer_from(self, optimizer: Any, source: Any = None) -> torch.optim.Optimizer:
         """Our twin of a Keras optimizer, with its settings, its step count and its slots.
 
-        `source` is as for `write_back`.
+        It applies the variables' constraints after each step. `source` is as for `write_back`.
         """
         from .carrying import optimizer_from
 

@@ -17,8 +17,8 @@ _ONE_GRAPH = (
     "For those, port the model or its .keras file."
 )
 _CONSTRAINED = (
-    "{} variables have a constraint, which Keras's optimizers apply after each step and ours do "
-    "not. Port each with from_tensorflow(variable.constraint, variable), and apply it yourself."
+    "{} variables have a constraint, which is the optimizer's work. One from "
+    "port.optimizer_from(keras_optimizer) applies them after each step, and any other does not."
 )
 
 
@@ -242,6 +242,7 @@ def variables_of(source: Any, captured: Sequence[Any] = ()) -> list[Value]:
         if id(own.handle) not in found:
             name = getattr(variable, "path", None) or own.name.partition(":")[0]
             value = Value(own.dtype.name, tuple(own.shape), name, variable=own)
+            value.constraint = variable.constraint
             is_listed = is_chosen and place < len(listed) + len(trainable)
             value.is_trainable = value.is_inexact and (
                 id(variable) in chosen if is_listed else own.trainable

@@ -43,13 +43,23 @@ def test_converting_leaves_the_source_as_it_was(name):
     assert_same(*[tf.function(lambda m=m: call(m, tf.constant(batch)))() for m in (first, second)])
 
 
-def test_a_constraint_is_named_and_can_be_ported():
-    model = keras.Sequential([keras.Input([3]), layers.Dense(2, kernel_constraint="unit_norm")])
-    with pytest.warns(UserWarning, match="1 variables have a constraint"):
-        weight = next(tg.from_tensorflow(model).parameters())
-    variable = model.trainable_variables[0]
-    constraint = tg.from_tensorflow(variable.constraint, variable)
-    assert_same(constraint(weight), variable.constraint(variable))
+@pytest.mark.parametrize("api", [keras, tf_keras], ids=["Keras 3", "Keras 2"])
+def test_a_carried_optimizer_applies_constraints(api):
+    options = {"kernel_constraint": "unit_norm", "bias_constraint": tf.nn.relu, "dtype": "float64"}
+    source, batch = api.Sequential([api.layers.Dense(2, **options)]), normal(4, 3)
+    with pytest.warns(UserWarning, match="2 variables have a constraint"):
+        port = tg.from_tensorflow(source, batch)
+    optimizer = api.optimizers.SGD(0.5)
+    ours = port.optimizer_from(optimizer)
+    kernel, bias = port.parameters()
+    before = kernel.detach().clone()
+    ours.apply_gradients([(None, kernel), (torch.ones_like(bias), bias)])
+    assert kernel.equal(before)
+    assert bias.tolist() == [0, 0]
+    step = tf_stepper(source, source.trainable_variables, optimizer)
+    tg.testing.assert_trains_like_tf(
+        lambda _: torch_step(port, ours, batch), lambda _: step(batch), *paired(port), steps=3
+    )
 
 
 def test_copies_go_on_with_the_same_random_numbers():

@@ -40,7 +40,8 @@ def varied(batch, step):
 
 def paired(port):
     ours = port.state_dict(keep_vars=True)
-    return {key: ours[key] for key in ORIGINS[port]}, ORIGINS[port]
+    variables = {key: x.variable for key, x in ORIGINS[port].items()}
+    return {key: ours[key] for key in variables}, variables
 
 
 def tf_stepper(source, variables, optimizer):
