@@ -76,3 +76,34 @@ def polygamma(order: Tensor, x: Tensor) -> Tensor:
     with torch.no_grad():
         whole = checked(order, order == order.max(), "polygamma takes one order for all").max()
     return torch.special.zeta(whole + 1, x) * (whole + 1).lgamma().exp() * (-1) ** (whole + 1)
+
+
+def sparse_matmul(
+    indices: Tensor, values: Tensor, shape: Any, b: Tensor, is_turned: bool
+) -> Tensor:
+    row = int(is_turned)
+    terms = values[:, None] * tg.gather(b, indices[:, 1 - row])
+    return tg.scatter_nd(indices[:, row, None], terms, [shape[row], b.shape[1]])
+
+
+def in_top_k(scores: Tensor, targets: Tensor, k: Any) -> Tensor:
+    is_target = targets[:, None] == torch.arange(scores.shape[1], device=scores.device)
+    ahead = (scores > scores.where(is_target, 0).sum(1, keepdim=True)).sum(1)
+    return (ahead < k) & is_target.any(1) & scores.isfinite().all(1)
+
+
+def fake_quantized(
+    x: Tensor, low: Any, high: Any, bits: int, is_narrow: bool, divides: bool
+) -> Tensor:
+    """The gradient goes straight through within the range, and to a bound beyond it."""
+    low, high = (torch.as_tensor(n, dtype=x.dtype, device=x.device) for n in (low, high))
+    first, last, width = int(is_narrow), 2**bits - 1, (high - low).detach()
+    step, per_unit = width / (last - first), width.new_tensor(last - first) / width
+    origin = ((first - low.detach() / step).clamp(first, last) + 0.5).floor()
+    least, most = (first - origin) * step, (last - origin) * step
+    shifted = x.detach().clamp(least, most) - least
+    # TensorFlow's kernels differ in this, and so in how they round a half.
+    levels = shifted / step if divides else shifted * per_unit
+    rounded = (levels - (0.5 - least * per_unit).floor() + 0.5).floor() * step
+    passed = torch.where(x < least, low, torch.where(x > most, high, x))
+    return rounded.where((low != 0) | (high != 0), 0) + (passed - passed.detach())

@@ -14,6 +14,7 @@ templates(
         "Shape VariableShape": "tg.shape({0}, {result_dtype})",
         "Cast": "tg.cast({0}, {result_dtype})",
         "OnesLike": "torch.ones_like({0})",
+        "Diag": "{0}.flatten().diag().reshape({0}.shape * 2)",
         "Reshape": "tg.reshape({0}, {1:s})",
         "Transpose": "tg.transpose({0}, {1:s})",
         "ConjugateTranspose": "tg.transpose({0}, {1:s}, conjugate=True)",
@@ -107,6 +108,12 @@ def _fill(op: Op) -> str:
     if op.writer.plain(op[1].value) is None:
         return f"{op[1]}.expand({sizes(op, 0)})"
     return f"torch.full({sizes(op, 0)}, {op[1]:s}, dtype={op['result_dtype']}, device=device)"
+
+
+@lowers("Empty")
+def _empty(op: Op) -> str:
+    op.attribute("init")
+    return f"torch.zeros({sizes(op, 0)}, dtype={op['result_dtype']}, device=device)"
 
 
 @lowers("Range")

@@ -30,6 +30,12 @@ templates(
         "HSVToRGB": "hsv_to_rgb({0})",
         "ImageProjectiveTransformV3": "transformed({0}, {1}, {2:s}, {3:s}, {interpolation}, "
         "{fill_mode})",
+        "LRN": "response_norm({0}, {depth_radius}, {bias}, {alpha}, {beta})",
+        "ExtractImagePatches": "patches({0}, {ksizes}, {strides}, {rates}, {padding}).flatten(3)",
+        "CropAndResize": "crop_and_resize({0}, {1}, {2}, {3:s}, {method}, {extrapolation_value})",
+        "MaxPoolWithArgmax": "max_pool_with_argmax({0}, {ksize}, {strides}, {padding}, "
+        "{include_batch_in_index})",
+        "InTopKV2": "in_top_k({0}, {1}, {2:s})",
         "L2Loss": "tg.nn.l2_loss({0})",
         "BiasedConv2D": "conv2d({0}, {1}, {2}, {strides}, {margins})",
         "BiasedDepthwise": "conv2d({0}, {1}.flatten(2)[:, :, None], {2}, {strides}, {margins})",
@@ -60,6 +66,13 @@ def _window(op: Op) -> str:
 def _bias_add(op: Op) -> str:
     is_last = op.attribute("data_format") == b"NHWC"
     return op.filled("{0} + {1}" if is_last else "tg.nn.bias_add({0}, {1}, {data_format})")
+
+
+@lowers(*(f"FakeQuantWithMinMax{kind}" for kind in ("Args", "Vars", "VarsPerChannel")))
+def _fake_quant(op: Op) -> str:
+    bounds = "{1}, {2}" if op.inputs[1:] else "{min}, {max}"
+    arguments = op.filled(f"{{0}}, {bounds}, {{num_bits}}, {{narrow_range}}")
+    return f"fake_quantized({arguments}, {op.node.op.endswith('Vars')})"
 
 
 @lowers("Dense")

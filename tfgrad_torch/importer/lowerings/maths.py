@@ -72,9 +72,15 @@ templates(
         "Complex": "torch.complex({0}, {1}).to({result_dtype})",
         "ComplexAbs": "{0}.abs().to({result_dtype})",
         "Conj": "{0}.conj_physical()",
+        "Angle": "tg.math.atan2({0}.imag, {0}.real).to({result_dtype})",
+        "Ndtri": "torch.special.ndtri({0})",
+        "Cross": "torch.linalg.cross({0}, {1})",
         "FFT": "torch.fft.fft({0})",
         "IFFT": "torch.fft.ifft({0})",
-        "RFFT": "torch.fft.rfft({0}, *as_list({1:s})).to({result_dtype})",
+        "FFT2D": "torch.fft.fft2({0})",
+        "IFFT2D": "torch.fft.ifft2({0})",
+        "RFFT RFFT2D": "torch.fft.rfftn({0}, as_list({1:s})).to({result_dtype})",
+        "IRFFT IRFFT2D": "torch.fft.irfftn({0}, as_list({1:s})).to({result_dtype})",
         "Cumsum": "tg.cumsum" + _SCAN,
         "Cumprod": "tg.math.cumprod" + _SCAN,
         "CumulativeLogsumexp": "tg.math.cumulative_logsumexp" + _SCAN,
@@ -138,6 +144,14 @@ def _div(op: Op) -> str:
 @lowers("AddN")
 def _add_n(op: Op) -> str:
     return f"{'summed_lists' if op[0].value.dtype == 'variant' else 'tg.add_n'}({op.listed()})"
+
+
+@lowers("SparseTensorDenseMatMul")
+def _sparse_matmul(op: Op) -> str:
+    if "complex" in op[1].value.dtype:
+        raise NotImplementedError("complex operands are not supported")
+    b = f"{op[3]}{'.mT' * op.attribute('adjoint_b')}"
+    return f"sparse_matmul({op[0]}, {op[1]}, {op[2]:s}, {b}, {op['adjoint_a']})"
 
 
 @lowers("MatMul", "BatchMatMul", "BatchMatMulV2", "BatchMatMulV3")
