@@ -111,7 +111,7 @@ $(VENV)/torch/%/.installed: | $(VENV)/.torch
 
 # Each release in a folder of its own, since two cannot share site-packages.
 $(VENV)/tensorflow/%/.installed: | $(VENV)/.torch
-	$(PIP) --upgrade --target $(@D) tensorflow-cpu==$*
+	$(PIP) --upgrade --target $(@D) tensorflow-cpu==$* scipy
 	$(PIP) --upgrade --target $(@D) --no-deps tf_keras==$*
 	touch $@
 

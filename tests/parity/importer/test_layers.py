@@ -70,6 +70,16 @@ add("RandomPosterization", PIXELS, 4)
 add("RandomColorJitter", PIXELS, brightness_factor=0.2, contrast_factor=0.2)
 add("ContrastLimitedAdaptiveHistogramEqualization", PIXELS, tile_grid_size=(2, 2))
 add("MelSpectrogram", normal(2, 64), 16, 8, num_mel_bins=4)
+add("STFTSpectrogram", normal(2, 64, 1), "log", 16, 8, 16)
+add("RandAugment", PIXELS, (0, 1), num_ops=1)
+add("AugMix", PIXELS, (0, 1), num_chains=1, chain_depth=1, all_ops=False)
+BOXES = {"boxes": STEPS, "labels": STEPS[..., 0].copy()}
+add(
+    "MaxNumBoundingBoxes",
+    {"images": PIXELS, "bounding_boxes": BOXES},
+    4,
+    bounding_box_format="xyxy",
+)
 add("Hashing", IDS, 3)
 add("HashedCrossing", (IDS[:, 0].copy(), IDS[:, 1].copy()), 3)
 add("IntegerLookup", IDS, vocabulary=[1, 2])
@@ -87,19 +97,20 @@ CASES |= {
     "GroupQueryAttention": (lambda: attending(layers.GroupQueryAttention(3, 4, 2)), STEPS),
 }
 REFUSED = {
-    **dict.fromkeys(["MixUp", "CutMix"], "StatelessRandomGamma"),
+    **dict.fromkeys(["MixUp", "CutMix", "AugMix"], "StatelessRandomGamma"),
     "Hashing": "no string tensors",
     "HashedCrossing": "SparseCross",
     "IntegerLookup": "table lookups",
 }
 # TensorFlow computes these in float32, or has no other kernel.
 SINGLE = r"(Adaptive)?(Max|Average)Pooling3D|Resizing|MelSpectrogram|Mosaic"
-SINGLE += r"|RandomHue|TernaryDense"
+SINGLE += r"|RandomHue|TernaryDense|RandAugment|AugMix|STFTSpectrogram"
 SINGLE += r"|Random(Perspective|Shear|Rotation|Zoom|Translation|Height|Width)"
-# Base classes, wrappers of other frameworks, layers on strings or boxes, one that needs SciPy,
-# and two that TensorFlow takes minutes to trace.
+# Base classes, wrappers of other frameworks, and layers on strings.
 OUT_OF_SCOPE = """Layer InputLayer Wrapper TFSMLayer JaxLayer FlaxLayer TorchModuleWrapper
-StringLookup TextVectorization MaxNumBoundingBoxes STFTSpectrogram RandAugment AugMix"""
+StringLookup TextVectorization"""
+# Each of these takes ten seconds or more.
+SLOW = ["Equalization", "RandomElasticTransform", "RandAugment", "AugMix"]
 
 
 def attending(layer):
@@ -116,7 +127,14 @@ def test_every_layer_has_a_case():
 
 
 @pytest.mark.sampled(6)
-@pytest.mark.parametrize("name", [name for name in CASES if hasattr(layers, name)])
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=[pytest.mark.sampled(0)] * (name in SLOW))
+        for name in CASES
+        if hasattr(layers, name)
+    ],
+)
 def test_layer(name):
     make, inputs = CASES[name]
     is_single = re.fullmatch(SINGLE, name)
