@@ -106,7 +106,7 @@ $(VENV)/.tools: pyproject.toml | install
 
 $(VENV)/torch/%/.installed: | $(VENV)/.torch
 	$(SYSTEM_PYTHON) -m venv $(@D)
-	$(@D)/bin/python -m pip install --quiet torch==$* numpy pytest pytest-xdist expecttest hypothesis matplotlib onnxscript onnxruntime
+	$(@D)/bin/python -m pip install --quiet --no-compile torch==$* numpy pytest pytest-xdist expecttest hypothesis matplotlib onnxscript onnxruntime
 	touch $@
 
 # Each release in a folder of its own, since two cannot share site-packages.
