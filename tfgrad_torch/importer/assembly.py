@@ -166,6 +166,9 @@ class _Method:
         main = needed(block.nodes, [*block.results[: len(block.results) - len(losses)], *reads])
         w.write(main)
         result = self._nest(outputs, results)
+        if not result.isidentifier():
+            code, result = result, w.names.fresh("result")
+            w.say(f"{result} = {code}")
         if losses:
             with w.indented("if not return_losses:"):
                 w.say(f"return {result}")

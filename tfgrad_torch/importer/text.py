@@ -6,6 +6,7 @@ import collections
 import keyword
 import math
 import re
+import textwrap
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -134,7 +135,8 @@ def _with_deletions(statements: list[Statement]) -> list[Statement]:
         done.append(statement)
         dead += ending[i]
         if len(", ".join(dead)) > WIDTH - 40 and i < len(statements) - 2:
-            done.append(Statement(f"del {', '.join(dead)}"))
+            rows = textwrap.wrap(", ".join(dead), WIDTH - 12, break_long_words=False)
+            done += [Statement(f"del {row.rstrip(',')}") for row in rows]
             dead = []
     return done
 
