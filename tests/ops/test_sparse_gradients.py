@@ -37,6 +37,16 @@ def test_released_gathers_stay_dense():
         assert not tg.gradients(api.gather(w, [0]), w)[0].is_sparse
 
 
+def test_inductor_may_rewrite_what_feeds_a_sparse_gradient():
+    def loss(w, ids):
+        return lookup(w, ids)[:, :1].sin().sum()
+
+    w, ids = table(), torch.tensor([2, 0, 2, 1])
+    torch.compile(loss, fullgraph=True)(w, ids).backward()
+    assert ids_of(w.grad) == [0, 1, 2, 2]
+    assert_close(w.grad.to_dense(), torch.func.grad(loss)(w, ids))
+
+
 @pytest.mark.parametrize("backend", [None, "aot_eager", "inductor"])
 def test_two_lookups_keep_every_id(backend):
     def loss(w, ids):

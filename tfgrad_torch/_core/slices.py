@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from .binding import Context, Derivatives, Op, Saved, bind
-from .torch_internals import sparse_indices, sparse_values
+from .torch_internals import let_inductor_pass_sparse_tensors, sparse_indices, sparse_values
 
 
 def is_slices(value: Any) -> bool:
@@ -31,6 +31,7 @@ class Slices(Op[[Tensor, Tensor, int], Tensor]):
 
     @classmethod
     def fake(cls, values: Tensor, ids: Tensor, rows: int) -> Tensor:
+        let_inductor_pass_sparse_tensors()
         # With no rows, since a sparse tensor would fix their number, which may be symbolic.
         return no_slices((rows, *values.shape[1:]), values.dtype, values.device)
 

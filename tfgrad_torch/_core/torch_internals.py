@@ -246,6 +246,17 @@ def compiler_is_loaded() -> bool:
     return "torch._dynamo" in sys.modules
 
 
+def _storage_or_id(tensor: Tensor) -> int:
+    return id(tensor) if tensor.is_sparse else tensor.untyped_storage()._cdata
+
+
+def let_inductor_pass_sparse_tensors() -> None:
+    """Before torch 2.16, it asks a sparse result for its storage once it has rewritten an input."""
+    utilities: Any = sys.modules.get("torch._inductor.fx_utils")
+    if utilities is not None and torch.__version__ < "2.16":
+        utilities.get_storage = _storage_or_id
+
+
 def fixed_while_compiling(function: Callable[_P, _R]) -> Callable[_P, _R]:
     """`torch.compiler.assume_constant_result`, without importing the compiler."""
     function._dynamo_marked_constant = True  # type: ignore[attr-defined]
