@@ -48,7 +48,9 @@ def dropping_device(monkeypatch):
     call = RowIds.call
     monkeypatch.setattr(RowIds, "call", lambda *a: call(*a[:3], "IGNORE", a[4]))
     monkeypatch.setattr(gathering, "_elements", lambda p, i, b: gathering._rows(p, i, b, 1, 2))
-    monkeypatch.setattr(scattering, "_suits_shortcut", lambda *_: False)  # It is for the CPU.
+    # These shortcuts are for the CPU.
+    monkeypatch.setattr(gathering, "is_quick", lambda _: False)
+    monkeypatch.setattr(scattering, "_suits_shortcut", lambda *_: False)
     return "cpu"
 
 

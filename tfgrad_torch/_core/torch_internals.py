@@ -263,6 +263,12 @@ def fixed_while_compiling(function: Callable[_P, _R]) -> Callable[_P, _R]:
     return function
 
 
+@fixed_while_compiling
+def is_exporting() -> bool:
+    """Traced by torch 2.11's Dynamo, PyTorch's own is true under `torch.compile` as well."""
+    return torch.compiler.is_exporting()
+
+
 def never_compiled(function: Callable[_P, _R]) -> Callable[_P, _R]:
     """Like `torch.compiler.disable`, without importing the compiler, which takes seconds."""
     disabled = _disable_dynamo(function)

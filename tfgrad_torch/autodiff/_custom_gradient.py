@@ -12,7 +12,7 @@ from torch.overrides import TorchFunctionMode
 from .._core.binding import Context, Derivatives, Op, Saved, bind
 from .._core.checks import check_same_shape
 from .._core.registry import public
-from .._core.torch_internals import pytree
+from .._core.torch_internals import is_exporting, pytree
 from . import _arguments, _watching
 from ._control_flow import is_float
 from ._junction import tied
@@ -101,7 +101,7 @@ def _with_rule(result: Any, rule: Callable[..., Any], args: Any, variables: list
     # A method's `self` has no place among the gradients.
     inputs = [x for x in pytree.tree_leaves(args) if not _is_object(x)] + variables
     places = [i for i, x in enumerate(inputs) if is_float(x)]
-    if torch.compiler.is_exporting():
+    if is_exporting():
         outputs = [_refusing(y, [inputs[i] for i in places]) for y in outputs]
         return pytree.tree_unflatten(outputs, layout)
     count, argument_count = len(inputs), len(inputs) - len(variables)

@@ -123,7 +123,7 @@ def _tied_to(turn: Callable[..., Sequence[Tensor]], values: Sequence[Tensor]) ->
     floats = floats_in(values)
     is_lacking = torch.is_grad_enabled() and not all([x.requires_grad for x in floats])  # noqa: C419
     # An exported program may meet inputs that require grad otherwise than its examples did.
-    if not floats or not (is_lacking or torch.compiler.is_exporting()):
+    if not floats or not (is_lacking or internals.is_exporting()):
         return tuple(values)
     never = torch.zeros((), dtype=torch.bool)
     link = torch.cond(never, lambda: _nothing_of(turn(*values)), lambda: _nothing_of(values))
