@@ -37,7 +37,7 @@ def test_shapes():
         lambda: tg.nn.sparse_softmax_cross_entropy_with_logits([0, 3], X),
     )
     assert_expected_inline(
-        actual,
+        actual.replace(" mm: ", " "),  # Later torches name their kernel.
         """\
 ValueError: add: with x of shape [2, 3], y of shape [3, 2]: The size of tensor a (3) must match the size of tensor b (2) at non-singleton dimension 1
 ValueError: reshape: with tensor of shape [2, 3], shape = [4, -1]: shape '[4, -1]' is invalid for input of size 6
