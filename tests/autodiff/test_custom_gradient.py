@@ -45,6 +45,16 @@ def test_compile_and_per_sample_gradients():
         torch.func.vmap(rounded)(x).sum().backward()
 
 
+def test_a_compiled_rule_may_use_our_ops():
+    @tg.custom_gradient
+    def clipped(x):
+        return x + 0, lambda g: tg.clip_by_value(g * tg.abs(x), -1.0, 1.0)
+
+    x = torch.tensor([-0.25, 2.5], requires_grad=True)
+    compiled = torch.compile(lambda x: 2 * clipped(x), backend="aot_eager", fullgraph=True)
+    assert torch.autograd.grad(compiled(x).sum(), x)[0].tolist() == [0.5, 1]
+
+
 def test_an_exported_program_has_the_value_and_refuses_the_gradient():
     class Module(torch.nn.Module):
         def forward(self, x):

@@ -37,6 +37,14 @@ def test_released_gathers_stay_dense():
         assert not tg.gradients(api.gather(w, [0]), w)[0].is_sparse
 
 
+def test_compiled_code_still_tells_sparse_from_dense():
+    sparse = torch.tensor([0.0, 4]).to_sparse()
+    dense = torch.compile(lambda x: tg.convert_to_tensor(x), backend="eager")(sparse)
+    assert dense.tolist() == [0, 4]
+    with pytest.raises(TypeError, match="must be dense"):
+        torch.compile(lambda x: tg.sqrt(x), backend="eager")(sparse)
+
+
 def test_inductor_may_rewrite_what_feeds_a_sparse_gradient():
     def loss(w, ids):
         return lookup(w, ids)[:, :1].sin().sum()

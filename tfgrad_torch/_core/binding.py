@@ -17,6 +17,7 @@ from torch.overrides import has_torch_function
 
 from . import torch_internals as internals
 from .compile_cache import tag_compiled_code
+from .convert import dense
 from .onnx import OnnxSpellings, is_exporting_to_onnx
 from .torch_internals import below_autograd, func_transform_is_active, is_jit_tracing, is_vectorised
 
@@ -226,7 +227,7 @@ class Op(torch.autograd.Function, Generic[_P, _Out]):
         # As in TensorFlow, a rule gets a sparse gradient as a dense one.
         g: Any = grads[0]
         if not cls.signature.endswith("Tensor"):
-            g = [None if grad is None else grad.to_dense() for grad in grads]
+            g = [None if grad is None else dense(grad) for grad in grads]
         elif g.is_sparse:
             g = g.to_dense()
         return tuple(cls.pullback(ctx, ctx.saved_tensors, g))

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias, TypeGuard
 import numpy as np
 import torch
 from torch import Tensor
+from torch.compiler import is_dynamo_compiling
 
 from .checks import check_dtype, check_size
 from .dtypes import ANY, INDICES, INTEGERS, DTypes, dtype_name
@@ -35,8 +36,18 @@ _DTYPES_BY_NAME = {dtype_name(dtype): dtype for dtype in ANY} | {
 # Tensors.
 
 
+def _is_dense(tensor: Tensor) -> bool:
+    # Dynamo forbids asking for the layout in a custom gradient.
+    return not tensor.is_sparse if is_dynamo_compiling() else tensor.layout is torch.strided
+
+
 def is_ready(value: Any, allowed: DTypes) -> TypeGuard[Tensor]:
-    return isinstance(value, Tensor) and value.dtype in allowed and value.layout is torch.strided
+    return isinstance(value, Tensor) and value.dtype in allowed and _is_dense(value)
+
+
+def dense(tensor: Tensor) -> Tensor:
+    """Under torch.func, torch 2.16's own `to_dense` loses the tangent of a dense tensor."""
+    return tensor if _is_dense(tensor) else tensor.to_dense()
 
 
 def as_tensor(
@@ -47,7 +58,7 @@ def as_tensor(
         return value
     if not isinstance(value, Tensor):
         value = _beside(from_host(op, argument, value), beside)
-    elif value.layout is not torch.strided:
+    elif not _is_dense(value):
         raise TypeError(f"{op}: {argument} has layout {value.layout}, but must be dense")
     check_dtype(op, argument, value, allowed)
     return value
@@ -232,7 +243,7 @@ def from_host(
 
 
 def _from_numpy(value: Any) -> Tensor:
-    if torch.compiler.is_dynamo_compiling():
+    if is_dynamo_compiling():
         return torch.as_tensor(value)
     # A copy, since PyTorch takes no negative strides, foreign byte order or read-only memory,
     # and could not tell if the caller changed the array before the backward pass.
@@ -259,7 +270,7 @@ def _from_number(value: Any, dtype: torch.dtype | None) -> Tensor:
             raise ValueError(f"it is out of range for {dtype_name(dtype)}")
     if isinstance(value, (torch.SymInt, torch.SymFloat)):
         return torch.scalar_tensor(value, dtype=dtype, device="cpu")  # type: ignore[arg-type]
-    if torch.compiler.is_dynamo_compiling() and torch.compiler.is_exporting():
+    if is_dynamo_compiling() and torch.compiler.is_exporting():
         # torch.export cannot save a branch or a loop that holds a constant tensor.
         return torch.full((), value, dtype=dtype, device="cpu")
     return torch.tensor(value, dtype=dtype, device="cpu")

@@ -9,6 +9,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 from .._core import torch_internals as internals
 from .._core.binding import Context, Saved, bind
 from .._core.checks import is_readable
+from .._core.convert import dense
 from .._core.distributed import is_distributed, takes_sparse_gradient
 from .._core.slices import Slices
 from .segment import SegmentGather, sum_by_id
@@ -94,7 +95,7 @@ class LookupRows(SegmentGather):
 
     @classmethod
     def backward(cls, ctx: Context, *grads: Tensor | None) -> tuple[Tensor | None, None]:
-        g = None if grads[0] is None else grads[0].to_dense()
+        g = None if grads[0] is None else dense(grads[0])
         if gives_rows(ctx, g):
             mine = None if g is None else kept_rows(g, ctx.saved_tensors[0])
             return ctx.lookups.gradient(ctx.rows, mine), None

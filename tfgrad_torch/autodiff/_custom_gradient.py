@@ -11,6 +11,7 @@ from torch.overrides import TorchFunctionMode
 
 from .._core.binding import Context, Derivatives, Op, Saved, bind
 from .._core.checks import check_same_shape
+from .._core.convert import dense
 from .._core.registry import public
 from .._core.torch_internals import is_exporting, pytree
 from . import _arguments, _watching
@@ -143,7 +144,7 @@ class _Custom(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Context, *upstream: Tensor) -> tuple[Tensor | None, ...]:
-        return None, None, *[None] * len(upstream), *ctx.rule(*[g.to_dense() for g in upstream])
+        return None, None, *[None] * len(upstream), *ctx.rule(*[dense(g) for g in upstream])
 
     @staticmethod
     def vmap(info: Any, in_dims: Any, backward: Any, count: int, *tensors: Tensor) -> Any:

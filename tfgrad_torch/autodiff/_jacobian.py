@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor
 
+from .._core.convert import dense
 from ._backprop import Backprop
 
 # Bounds the memory of one vectorised pass: each row has its own copy of every gradient.
@@ -44,7 +45,7 @@ def jacobian_rows(
 
 def _one_by_one(backprop: Backprop, seeds: Tensor, create_graph: bool) -> list[Tensor | None]:
     rows = [backprop.run([seed], create_graph=create_graph) for seed in seeds]
-    return _concatenate([[None if g is None else g.to_dense()[None] for g in row] for row in rows])
+    return _concatenate([[None if g is None else dense(g)[None] for g in row] for row in rows])
 
 
 def _concatenate(blocks: list[list[Tensor | None]]) -> list[Tensor | None]:

@@ -27,6 +27,7 @@ from ..._core.convert import (
     as_sizes,
     as_tensor,
     as_tensors,
+    dense,
     fits_dtype,
     from_host,
     holds_tensor,
@@ -55,7 +56,7 @@ public("Tensor")(Tensor)
 def _converted(op: str, value: Any, dtype: DTypeLike | None) -> Tensor:
     wanted = None if dtype is None else as_dtype(op, "dtype", dtype)
     if isinstance(value, Tensor):
-        return as_tensor(op, "value", value.to_dense(), ANY if wanted is None else (wanted,))
+        return as_tensor(op, "value", dense(value), ANY if wanted is None else (wanted,))
     tensor = (
         from_host(op, "value", value) if wanted is None else as_dtype_of(op, "value", value, wanted)
     )

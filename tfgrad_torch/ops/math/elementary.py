@@ -10,7 +10,7 @@ from torch import Tensor
 from ..._core import shards
 from ..._core.binding import Context, Derivatives, Saved, bind, only_tangent
 from ..._core.checks import check_same_shape
-from ..._core.convert import TensorLike, as_operands, as_parts, as_tensor, as_tensors
+from ..._core.convert import TensorLike, as_operands, as_parts, as_tensor, as_tensors, dense
 from ..._core.dtypes import (
     COMMON_INTEGERS,
     FLOATS,
@@ -245,10 +245,8 @@ def add_n(inputs: Sequence[TensorLike], name: str | None = None) -> Tensor:
 
     Gradient: g for each.
     """
-    dense = [
-        t.to_dense() if isinstance(t, Tensor) else t for t in as_parts("add_n", "inputs", inputs)
-    ]
-    first, *others = as_tensors("add_n", "inputs", dense, NUMBERS)
+    terms = [dense(t) if isinstance(t, Tensor) else t for t in as_parts("add_n", "inputs", inputs)]
+    first, *others = as_tensors("add_n", "inputs", terms, NUMBERS)
     for other in others:
         check_same_shape("add_n", "one of inputs", other, "the first", first)
         first = _on_bits(torch.add, first, other)
