@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import tfgrad_torch as tg
-from tests.backends import PORTABLE
+from tests.backends import PORTABLE, needs_library
 from tests.running import assert_close, assert_same_bits, num_threads
 
 from . import cases
@@ -53,6 +53,7 @@ def test_threads_change_no_bit():
         assert_same_bits(many_weights("cpu"), expected)
 
 
+@needs_library
 @pytest.mark.parametrize(
     ("tensors", "slots", "numbers"),
     [

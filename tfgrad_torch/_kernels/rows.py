@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .._core.checks import is_concrete
 from .._core.dtypes import as_signed_bits
 from .._core.torch_internals import assume
 
@@ -56,7 +57,12 @@ def parked(ids: Tensor, size: int) -> Tensor:
 
 def gather_rows(table: Tensor, ids: Tensor) -> Tensor:
     """`table[ids]`, with a row of zeros for each id outside the table."""
-    bits = as_signed_bits(table)
-    padded = torch.cat([bits, bits.new_zeros(1, *table.shape[1:])])
-    rows = padded.index_select(0, parked(ids, table.shape[0]).to(table.device))
+    bits, size = as_signed_bits(table), table.shape[0]
+    places = parked(ids, size).to(table.device)
+    if is_concrete(table) and size > 0:
+        is_outside = (places == size).view(-1, *[1] * (table.dim() - 1))
+        rows = bits.index_select(0, places.clamp(max=size - 1)).masked_fill_(is_outside, 0)
+    else:
+        # A traced table may turn out to be empty.
+        rows = torch.cat([bits, bits.new_zeros(1, *table.shape[1:])]).index_select(0, places)
     return rows.reshape((*ids.shape, *table.shape[1:])).contiguous().view(table.dtype)
