@@ -56,7 +56,7 @@ def layer_of(name: str) -> str:
 def literal(value: Any) -> str:
     if isinstance(value, (np.ndarray, np.generic)) and value.ndim == 0:
         # The shortest text that rounds to the same float32. PyTorch refuses that of the largest.
-        is_short = value.dtype == np.float32 and abs(value) < np.finfo(np.float32).max
+        is_short = value.dtype == np.float32 and np.abs(value) < np.finfo(np.float32).max
         value = float(str(value)) if is_short else value.item()
     if isinstance(value, (list, tuple, np.ndarray)):
         return f"[{', '.join(map(literal, value))}]"
