@@ -33,15 +33,19 @@ void dispatch_scan(const Tensor& x, bool multiplies, const Visit& visit) {
   });
 }
 
+inline Tensor empty_lines(const Lines& rows, int64_t length, ScalarType dtype) {
+  Shape shape(rows.x.sizes().begin(), rows.x.sizes().end());
+  shape.back() = length;
+  return empty(shape, dtype, rows.x);
+}
+
 inline constexpr int64_t kMostLargest = 128;
 
 // Allocates the places of the k largest of each row.
 inline Tensor empty_places(const Lines& rows, int64_t k) {
   const int64_t most = std::min(rows.length, kMostLargest);
   if (k < 1 || k > most) fail<ValueError>("largest", "k is ", k, ", but must be from 1 to ", most);
-  Shape shape(rows.x.sizes().begin(), rows.x.sizes().end());
-  shape.back() = k;
-  return empty(shape, ScalarType::Long, rows.x);
+  return empty_lines(rows, k, ScalarType::Long);
 }
 
 struct SoftmaxLossCall {
@@ -72,6 +76,76 @@ struct SoftmaxLossCall {
   Tensor labels, losses, slopes;
   bool is_sparse;
 };
+
+// Checks `given` to be one vector, or one for each of the rows, and returns the step between them.
+inline int64_t step_of_indices(const char* op, const Lines& rows, const Tensor& given) {
+  CommonDevice(op).add("x", rows.x).add("indices", given);
+  Shape shape(rows.x.sizes().begin(), rows.x.sizes().end());
+  shape.back() = given.dim() > 0 ? given.size(given.dim() - 1) : 0;
+  if (given.dim() != 1) check_shape(op, "indices", given, shape);
+  return given.dim() == 1 ? 0 : shape.back();
+}
+
+inline ScalarType dtype_of_places(int64_t length) {
+  return length <= 1 << 15 ? ScalarType::Short : ScalarType::Long;
+}
+
+// Calls visit(Type<T>(), Type<Place>()).
+template <class Visit>
+void dispatch_places(const Tensor& x, const Tensor& places, const Visit& visit) {
+  dispatch<kPrecise>(x.scalar_type(), [&](auto type) {
+    places.scalar_type() == ScalarType::Short ? visit(type, Type<int16_t>())
+                                              : visit(type, Type<int64_t>());
+  });
+}
+
+// A backend's `EachRow(op, beside)(rows, length, functor)` runs a functor with a team on each row.
+template <class EachRow>
+std::tuple<Tensor, Tensor> pick(Tensor x, Tensor given) {
+  const Lines rows("pick", x, -1);
+  check_dtype("pick", "indices", given, kIndices);
+  const int64_t step = step_of_indices("pick", rows, given), count = given.size(given.dim() - 1);
+  const Tensor indices = packed(given), picks = empty_lines(rows, count, x.scalar_type());
+  const Tensor places = empty(given.sizes(), dtype_of_places(rows.length), x);
+  if (x.numel() == 0) fail<ValueError>("pick", "x is empty, with shape ", describe(x.sizes()));
+  dispatch_places(x, places, [&](auto type, auto place) {
+    dispatch<kIndices>(given.scalar_type(), [&](auto index) {
+      using T = typename decltype(type)::type;
+      using Index = typename decltype(index)::type;
+      using Place = typename decltype(place)::type;
+      EachRow("pick", x)(rows.outer, rows.length,
+                         functors::Pick<T, Index, Place>{
+                             static_cast<const T*>(rows.x.const_data_ptr()),
+                             static_cast<const Index*>(indices.const_data_ptr()),
+                             static_cast<T*>(picks.mutable_data_ptr()),
+                             static_cast<Place*>(places.mutable_data_ptr()), count, step});
+    });
+  });
+  return {picks, places};
+}
+
+template <class EachRow>
+Tensor put_back(Tensor picks, Tensor given, int64_t length) {
+  const char* op = "put_back";
+  const Lines rows(op, picks, -1);
+  check_size(op, "length", length);
+  const int64_t step = step_of_indices(op, rows, given);
+  if (given.scalar_type() != dtype_of_places(length) ||
+      given.size(given.dim() - 1) != rows.length) {
+    fail<ValueError>(op, "places must be those that `pick` gave");
+  }
+  const Tensor places = packed(given), sums = empty_lines(rows, length, picks.scalar_type());
+  dispatch_places(picks, places, [&](auto type, auto place) {
+    using T = typename decltype(type)::type;
+    using Place = typename decltype(place)::type;
+    EachRow(op, picks)(
+        rows.outer, length,
+        functors::PutBack<T, Place>{static_cast<const T*>(rows.x.const_data_ptr()),
+                                    static_cast<const Place*>(places.const_data_ptr()),
+                                    static_cast<T*>(sums.mutable_data_ptr()), rows.length, step});
+  });
+  return sums;
+}
 
 struct RowIdsCall {
   RowIdsCall(const Tensor& given, const Shape& sizes, bool is_nd, const std::string& policy,

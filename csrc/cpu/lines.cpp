@@ -1,4 +1,4 @@
-// The kernels along one axis: scans, top-k, the softmax loss, and coordinates to row ids.
+// The kernels along one axis: scans, top-k, the softmax loss, picks, and coordinates to row ids.
 #include <bit>
 
 #include "core/line_calls.h"
@@ -160,6 +160,19 @@ std::tuple<Tensor, Tensor> softmax_loss(Tensor x, Tensor labels) {
   return {call.losses, call.slopes};
 }
 
+struct EachRow {
+  EachRow(const char*, const Tensor&) {}
+
+  template <class Functor>
+  void operator()(int64_t rows, int64_t length, const Functor& functor) const {
+    parallel_ranges(rows, length + functor.count, [&](Range mine) {
+      vectorised<float>([=] {
+        for (int64_t row = mine.begin; row < mine.end; ++row) functor(Team(), row, length);
+      });
+    });
+  }
+};
+
 Tensor row_ids(Tensor indices, Shape sizes, bool is_nd, std::string policy, std::string caller) {
   const RowIdsCall call(indices, sizes, is_nd, policy, caller);
   int64_t* const ids = static_cast<int64_t*>(call.ids.mutable_data_ptr());
@@ -186,6 +199,8 @@ STABLE_TORCH_LIBRARY_IMPL(tfgrad, CPU, m) {
   m.impl("scan", boxed<scan>);
   m.impl("largest", boxed<largest>);
   m.impl("softmax_loss", boxed<softmax_loss>);
+  m.impl("pick", boxed<pick<EachRow>>);
+  m.impl("put_back", boxed<put_back<EachRow>>);
   m.impl("row_ids", boxed<row_ids>);
 }
 

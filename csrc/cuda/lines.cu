@@ -1,4 +1,4 @@
-// The kernels along one axis: scans, top-k, the softmax loss, and coordinates to row ids.
+// The kernels along one axis: scans, top-k, the softmax loss, picks, and coordinates to row ids.
 #include <bit>
 
 #include "core/line_calls.h"
@@ -41,17 +41,11 @@ Tensor scan(Tensor x, int64_t dim, bool exclusive, bool reverse, bool multiplies
 }
 
 // The threads that share a row: a power of two of them, side by side in a block.
-template <class V>
-struct Team {
-  struct Shared {
-    V slots[kThreads];
-  };
-
+struct Members {
   static int size_for(int64_t length) {
     return std::bit_floor<uint64_t>(std::clamp<int64_t>(length / 8, 1, kThreads));
   }
 
-  Shared& shared;
   int size;
 
   TFGRAD_DEVICE int member() const { return threadIdx.x % size; }
@@ -61,6 +55,15 @@ struct Team {
   TFGRAD_DEVICE void each(int64_t length, const Visit& visit) const {
     for (int64_t i = member(); i < length; i += size) visit(i);
   }
+};
+
+template <class V>
+struct Team : Members {
+  struct Shared {
+    V slots[kThreads];
+  };
+
+  Shared& shared;
 
   // Every thread of the block must call this and `reduce`, and each member gets the result.
   template <class Combine>
@@ -100,7 +103,7 @@ struct FindLargest {
   int team_size;
 
   TFGRAD_DEVICE void operator()(Shared& shared) const {
-    const Team<Ranked> team{shared, team_size};
+    const Team<Ranked> team{{team_size}, shared};
     const int64_t row = grid_thread() / team_size;
     const auto first_after = [&](Ranked taken) {
       Ranked first{T(-INFINITY), length};
@@ -128,7 +131,7 @@ Tensor largest(Tensor x, int64_t k) {
   const Stream stream("largest", x);
   dispatch<kPrecise>(x.scalar_type(), [&](auto type) {
     using T = typename decltype(type)::type;
-    const int team = Team<T>::size_for(rows.length);
+    const int team = Members::size_for(rows.length);
     stream.launch_threads(rows.outer * team,
                           FindLargest<T>{static_cast<const T*>(rows.x.const_data_ptr()),
                                          static_cast<int64_t*>(out.mutable_data_ptr()), rows.outer,
@@ -149,7 +152,7 @@ struct SoftmaxLosses {
   // A team past the last row still meets the others at each barrier.
   TFGRAD_DEVICE void operator()(Shared& shared) const {
     const int64_t row = grid_thread() / team_size;
-    loss(Team<T>{shared, team_size}, row, row < rows ? length : 0);
+    loss(Team<T>{{team_size}, shared}, row, row < rows ? length : 0);
   }
 };
 
@@ -158,13 +161,35 @@ std::tuple<Tensor, Tensor> softmax_loss(Tensor x, Tensor labels) {
   const Stream stream("softmax_loss", x);
   dispatch<kPrecise>(x.scalar_type(), [&](auto type) {
     using T = typename decltype(type)::type;
-    const int team = Team<T>::size_for(call.rows.length);
+    const int team = Members::size_for(call.rows.length);
     stream.launch_threads(
         call.rows.outer * team,
         SoftmaxLosses<T>{call.functor<T>(), call.rows.outer, call.rows.length, team});
   });
   return {call.losses, call.slopes};
 }
+
+template <class Functor>
+struct OnRows {
+  Functor functor;
+  int64_t rows, length;
+  Members team;
+
+  TFGRAD_DEVICE void operator()() const {
+    const int64_t row = grid_thread() / team.size;
+    if (row < rows) functor(team, row, length);
+  }
+};
+
+struct EachRow : Stream {
+  using Stream::Stream;
+
+  template <class Functor>
+  void operator()(int64_t rows, int64_t length, const Functor& functor) const {
+    const Members team{Members::size_for(length)};
+    launch_threads(rows * team.size, OnRows<Functor>{functor, rows, length, team});
+  }
+};
 
 template <class Index>
 struct FindRowIds {
@@ -210,6 +235,8 @@ TFGRAD_CUDA_LIBRARY(m) {
   m.impl("scan", boxed<scan>);
   m.impl("largest", boxed<largest>);
   m.impl("softmax_loss", boxed<softmax_loss>);
+  m.impl("pick", boxed<pick<EachRow>>);
+  m.impl("put_back", boxed<put_back<EachRow>>);
   m.impl("row_ids", boxed<row_ids>);
 }
 

@@ -72,6 +72,55 @@ struct SoftmaxLoss {
   }
 };
 
+// The elements of each row at `count` indices, and a copy of the indices with -1 for each miss.
+template <class T, class Index, class Place>
+struct Pick {
+  const T* x;
+  const Index* indices;
+  T* picks;
+  Place* places;
+  // From one row's indices to the next: `count`, or 0 if all rows share them.
+  int64_t count, step;
+
+#ifdef __CUDACC__
+#pragma nv_exec_check_disable
+#endif
+  template <class Team>
+  TFGRAD_HD void operator()(const Team& team, int64_t row, int64_t length) const {
+    const Index* const ids = indices + row * step;
+    const auto hits = [=](int64_t i) { return uint64_t(ids[i]) < uint64_t(length); };
+    team.each(count, [=, from = x + row * length, to = picks + row * count](int64_t i) {
+      to[i] = hits(i) ? from[ids[i]] : T(0);
+    });
+    team.each(row == 0 ? count : step, [=, to = places + row * step](int64_t i) {
+      to[i] = hits(i) ? static_cast<Place>(ids[i]) : Place(-1);
+    });
+  }
+};
+
+// The transpose of `Pick`. Each member adds up its own places, so the order is fixed.
+template <class T, class Place>
+struct PutBack {
+  const T* picks;
+  const Place* places;
+  T* sums;
+  int64_t count, step;
+
+#ifdef __CUDACC__
+#pragma nv_exec_check_disable
+#endif
+  template <class Team>
+  TFGRAD_HD void operator()(const Team& team, int64_t row, int64_t length) const {
+    T* const to = sums + row * length;
+    team.each(length, [=](int64_t i) { to[i] = 0; });
+    for (int64_t i = 0; i < count; ++i) {
+      const int64_t place = places[row * step + i];
+      if (uint64_t(place) < uint64_t(length) && team.has(place))
+        to[place] += picks[row * count + i];
+    }
+  }
+};
+
 // The row-major position of `depth` coordinates in a grid.
 struct Grid {
   static constexpr int kMostAxes = 64;

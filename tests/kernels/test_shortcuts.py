@@ -160,6 +160,7 @@ def test_a_result_can_be_changed_in_place(name):
     assert_close(tg.gradients(CALLS[name](x).mul_(2), x), tg.gradients(CALLS[name](x) * 2, x))
 
 
+@needs_library
 @pytest.mark.parametrize(
     "name", [n for n in CALLS if re.search("_sum|mean|ance|cumsum|gath|scat|sqrt", n)]
 )
@@ -178,6 +179,34 @@ def test_indices_can_be_changed_before_the_backward_pass(options):
     out = tg.gather(x, indices, **options)
     indices += 1
     assert tg.gradients(out, x)[0].tolist() == ([[1, 0], [1, 0]] if options else [[1, 1], [0, 0]])
+
+
+@pytest.mark.parametrize("dtype", [torch.int32, torch.int64], ids=str)
+@pytest.mark.parametrize("batch_dims", [0, 1])
+@pytest.mark.parametrize("length", [5, 2**15, 2**15 + 1])
+def test_picks_reach_the_last_column_and_skip_a_miss(length, batch_dims, dtype, backend):
+    x = Maker(torch.float32)(2, length)
+    # 2**16 would be 0 in the 16 bits that the backward pass keeps.
+    indices = torch.tensor([length - 1, -1, 2**16, length - 1, length, 1], dtype=dtype)
+    indices = indices.expand(2, -1) if batch_dims else indices
+    options = {"axis": 1, "batch_dims": batch_dims}
+    picks, dx = torch.zeros(2, 6), torch.zeros(2, length)
+    picks[:, [0, 3, 5]], dx[:, 1], dx[:, -1] = x[:, [-1, -1, 1]], 1, 2
+
+    def gather(x, indices):
+        return tg.gather(x, indices, **options, bad_indices_policy="IGNORE")
+
+    found = value_and_gradients(gather, Sample(x, indices), lambda _, y: y * 0 + 1, backend)
+    assert_same_bits(found, [picks, dx])
+    with pytest.raises(IndexError, match=r"gather: indices\[(0, )?1\] is -1"):
+        tg.gather(x, indices, **options)
+
+
+def test_no_picks_give_a_gradient_of_zeros():
+    x = torch.ones(2, 3, requires_grad=True)
+    picks = tg.gather(x, torch.zeros(0, dtype=torch.int64), axis=1)
+    assert picks.shape == (2, 0)
+    assert_same_bits(tg.gradients(picks, x), [torch.zeros(2, 3)])
 
 
 def test_a_class_out_of_range_gives_nan(backend):

@@ -16,7 +16,7 @@ from tests.running import assert_close, gradients_of, value_and_gradients
 from tfgrad_torch._core.binding import PORTABLE_KERNELS
 from tfgrad_torch._core.library import LIBRARY_PATH
 
-OF_SHORTCUTS = ("term", "scan", "largest", "softmax_loss")
+OF_SHORTCUTS = ("term", "scan", "largest", "softmax_loss", "pick", "put_back")
 
 
 @pytest.fixture(autouse=True)

@@ -19,12 +19,19 @@ from .binding import PLAIN_TYPES, Context, Derivatives, Saved, has_native_kernel
 _DTYPES = (torch.float32, torch.float64)
 
 
-def is_quick(x: Tensor) -> bool:
-    """Whether `x` holds float32 or float64 data that the native kernels can take at once."""
+def is_eager(x: Tensor) -> bool:
+    """Whether no compiler, subclass, mode or transform stands between `x` and its data."""
     return (
         not is_compiling()
         and type(x) in PLAIN_TYPES
         and not (has_torch_function_unary(x) or internals.is_transformed(x))
+    )
+
+
+def is_quick(x: Tensor) -> bool:
+    """Whether `x` holds float32 or float64 data that the native kernels can take at once."""
+    return (
+        is_eager(x)
         and x.dtype in _DTYPES
         and (x.is_cpu or x.is_cuda)
         and has_native_kernel("term", "CPU" if x.is_cpu else "CUDA")

@@ -6,16 +6,16 @@ import operator
 from torch import Tensor
 
 from ..._core import shards
-from ..._core.binding import Context, Derivatives, Saved
 from ..._core.checks import check_has_axes, common_device
 from ..._core.convert import SizeLike, TensorLike, as_dim, as_indices, as_integer, as_tensor
 from ..._core.dtypes import ANY, NARROW_FLOATS, as_signed_bits
 from ..._core.registry import op
 from ..._core.releases import DEFAULT, Rules
-from ..._core.shortcuts import Shortcut, is_quick, shortcut
+from ..._core.shortcuts import is_eager, is_quick
 from ..._core.unsigned import with_dtype_of
 from ..._kernels.lookup import look_up
-from ..._kernels.row_ids import block_starts, indexed_sizes, row_ids
+from ..._kernels.picks import Pick
+from ..._kernels.row_ids import as_policy, block_starts, indexed_sizes, row_ids
 from ..._kernels.segment import SegmentGather
 
 
@@ -60,20 +60,10 @@ def _elements(params: Tensor, ids: Tensor, batch: int) -> Tensor:
     return with_dtype_of(picked.reshape((*outer, *own)), params.dtype)
 
 
-@shortcut
-class _Elements(Shortcut):
-    """`_elements`, for a vector of ids, or one for each row."""
-
-    @staticmethod
-    def forward(ctx: Context, params: Tensor, indices: Tensor) -> tuple[Tensor, Saved]:
-        ctx.shape = params.shape
-        if indices.dim() < params.dim():
-            indices = indices.expand(*ctx.shape[:-1], -1)
-        return params.gather(-1, indices), (indices,)
-
-    @classmethod
-    def pullback(cls, ctx: Context, saved: Saved, g: Tensor) -> Derivatives:
-        return (g.new_zeros(ctx.shape).scatter_add_(-1, saved[0], g),)
+def _suits_pick(params: Tensor, indices: Tensor) -> bool:
+    """On a GPU every thread of a row reads all its indices, so there they must be few."""
+    is_plain = is_quick(params) and is_eager(indices)
+    return is_plain and (params.is_cpu or indices.shape[-1] <= 32)
 
 
 @op("gather", sharding=shards.gathering("indices"))
@@ -113,13 +103,19 @@ def gather(
     if dim < batch:
         raise ValueError(f"{op}: axis is {axis}, which is one of the {batch} batch_dims")
     _check_batch(op, params, indices, batch)
-    is_last = 0 < dim == params.dim() - 1 and params.is_cpu and bad_indices_policy != "IGNORE"
-    ids = row_ids(op, indices, [params.shape[dim]], False, bad_indices_policy)
-    if is_last and batch in (0, dim) and indices.dim() == batch + 1 and is_quick(params):
-        return _Elements.apply(params, ids)
+    is_last, policy = 0 < dim == params.dim() - 1, as_policy(op, bad_indices_policy)
+    raises = policy == "ERROR" or (policy == "DEFAULT" and params.is_cpu)
+    if (
+        is_last
+        and batch in (0, dim)
+        and indices.dim() == batch + 1
+        and _suits_pick(params, indices)
+    ):
+        return Pick.apply(params, indices, op if raises else "")
+    ids = row_ids(op, indices, [params.shape[dim]], False, policy)
     if rules.sparse_gradients and dim == 0 and (axis is None or as_integer(op, "axis", axis) == 0):
         return look_up(params, ids)
-    if is_last and params.dtype not in NARROW_FLOATS:
+    if is_last and raises and params.is_cpu and params.dtype not in NARROW_FLOATS:
         return _elements(params, ids, batch)
     return _rows(params, ids, batch, dim, dim + 1)
 
