@@ -86,10 +86,6 @@ inline int64_t step_of_indices(const char* op, const Lines& rows, const Tensor& 
   return given.dim() == 1 ? 0 : shape.back();
 }
 
-inline ScalarType dtype_of_places(int64_t length) {
-  return length <= 1 << 15 ? ScalarType::Short : ScalarType::Long;
-}
-
 // Calls visit(Type<T>(), Type<Place>()).
 template <class Visit>
 void dispatch_places(const Tensor& x, const Tensor& places, const Visit& visit) {
@@ -103,11 +99,12 @@ void dispatch_places(const Tensor& x, const Tensor& places, const Visit& visit) 
 template <class EachRow>
 std::tuple<Tensor, Tensor> pick(Tensor x, Tensor given) {
   const Lines rows("pick", x, -1);
-  check_dtype("pick", "indices", given, kIndices);
   const int64_t step = step_of_indices("pick", rows, given), count = given.size(given.dim() - 1);
-  const Tensor indices = packed(given), picks = empty_lines(rows, count, x.scalar_type());
-  const Tensor places = empty(given.sizes(), dtype_of_places(rows.length), x);
+  check_dtype("pick", "indices", given, kIndices);
   if (x.numel() == 0) fail<ValueError>("pick", "x is empty, with shape ", describe(x.sizes()));
+  const Tensor indices = packed(given), picks = empty_lines(rows, count, x.scalar_type());
+  const ScalarType narrow = rows.length <= 1 << 15 ? ScalarType::Short : ScalarType::Long;
+  const Tensor places = empty(given.sizes(), narrow, x);
   dispatch_places(x, places, [&](auto type, auto place) {
     dispatch<kIndices>(given.scalar_type(), [&](auto index) {
       using T = typename decltype(type)::type;
@@ -130,10 +127,12 @@ Tensor put_back(Tensor picks, Tensor given, int64_t length) {
   const Lines rows(op, picks, -1);
   check_size(op, "length", length);
   const int64_t step = step_of_indices(op, rows, given);
-  if (given.scalar_type() != dtype_of_places(length) ||
+  const ScalarType dtype = given.scalar_type();
+  if ((dtype != ScalarType::Short && dtype != ScalarType::Long) ||
       given.size(given.dim() - 1) != rows.length) {
-    fail<ValueError>(op, "places must be those that `pick` gave");
+    fail<ValueError>(op, "places must hold an int16 or int64 for each of a row's picks");
   }
+  check_allocation(op, "length is", length, length, {&rows.outer, 1}, picks, picks);
   const Tensor places = packed(given), sums = empty_lines(rows, length, picks.scalar_type());
   dispatch_places(picks, places, [&](auto type, auto place) {
     using T = typename decltype(type)::type;

@@ -45,6 +45,7 @@ def argument(rng, name, kind, shape):
         "segment_ids",
         "indices",
         "partitions",
+        "places",
         "sources",
         "targets",
     )
