@@ -501,8 +501,9 @@ def test_missing_kernels():
 
 @shows(departures.SHIFTED_WINDOWS)
 def test_shifted_windows():
-    ours, theirs = both("nn.avg_pool3d", 1, 3, "SAME")
-    x = np.array([1, 2, 3], "float32").reshape(1, 3, 1, 1, 1)
+    # In float64, which TensorFlow hands to oneDNN on no processor.
+    ours, theirs = both("nn.conv3d", np.ones([1] * 5), [1, 3, 3, 3, 1], "SAME")
+    x = np.array([1, 2, 3], "float64").reshape(1, 3, 1, 1, 1)
     assert (ours(x).item(), theirs(x).numpy().item()) == (1, 2)
     assert (
         our_gradient(ours, x).ravel().tolist()
