@@ -59,6 +59,16 @@ def test_convolution(op, seed, draw):
     op.check(x, filters, steps, w.maybe_pairs(), w.format, gaps, **CLOSE)
 
 
+@pytest.mark.parametrize("span", [1, 3])
+@each_op("nn.conv1d", "nn.conv2d", "nn.conv3d")
+def test_large_filters(op, span, draw):
+    """On the CPU these are put in PyTorch's order by another route."""
+    axes = axes_of(op)
+    x = draw.smooth("float64", 1, 3, *[1] * (axes - 1), 260, signed=True) / 16
+    filters = draw.smooth("float64", span, *[1] * (axes - 1), 260, 270, signed=True) / 16
+    op.check(x, filters, [1] * (axes + 2), "SAME", **CLOSE)
+
+
 @each_seed
 @each_op("nn.depthwise_conv2d")
 def test_depthwise_convolution(op, seed, draw):

@@ -154,6 +154,8 @@ def _dense(node: Node, x: Value, w: Value, b: Value) -> Node | None:
 
 
 _WINDOW = "x, w, strides=steps, padding=padding"
+# With this many inputs to a sum, the bias costs less than `nn.conv2d` saves in ordering the filters.
+_DEEP = 1024
 _CONVOLUTION = f"convolution := Conv2D({_WINDOW}) | DepthwiseConv2dNative({_WINDOW})"
 
 
@@ -165,6 +167,8 @@ def _biased_convolution(
     if not (w.is_static and x.shape and convolution.shape and b.shape == convolution.shape[3:]):
         return None
     spans: Any = w.shape
+    if math.prod(spans[:3]) >= _DEEP:
+        return None
     is_even = padding == b"SAME" and steps == [1] * 4 and spans[0] % 2 == spans[1] % 2 == 1
     is_last = all(y is convolution or (y.shape or ())[-1:] == b.shape for y in node.inputs)
     if not (is_last and (padding == b"VALID" or is_even)):

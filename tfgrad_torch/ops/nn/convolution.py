@@ -17,6 +17,7 @@ from ..._core.checks import check_rank, check_shape
 from ..._core.convert import IntegersLike, TensorLike, as_operands, as_sizes
 from ..._core.dtypes import FLOATS
 from ..._core.registry import op
+from ..._core.shortcuts import is_quick
 from ..._kernels.windows import Layout, as_layout
 from ..array.slicing import padded
 
@@ -38,8 +39,24 @@ def _operands(
     return x, filters
 
 
+def _suits_shuffle(filters: Tensor) -> bool:
+    """The shuffle has one thread, and is about as fast as a plain copy on eight."""
+    is_large = is_quick(filters) and filters.is_cpu and filters.numel() >= 2**16
+    return is_large and torch.get_num_threads() <= 8
+
+
+def _last_axis_first(filters: Tensor) -> Tensor:
+    """The shuffle of one channels-last pixel is PyTorch's only vectorised transpose."""
+    *others, last = filters.shape
+    pixel = filters.reshape(1, 1, 1, -1).permute(0, 3, 1, 2)
+    shuffled = torch.channel_shuffle(pixel, filters.numel() // last)
+    return shuffled.permute(0, 2, 3, 1).view(last, *others)
+
+
 def _as_kernel(filters: Tensor, layout: Layout) -> Tensor:
     """In PyTorch's order of axes, and with the channels where the images have theirs in memory."""
+    if layout.is_channels_last and _suits_shuffle(filters):
+        return layout.to_torch(_last_axis_first(filters))
     spatial = range(layout.axes)
     ordered = (
         filters.permute(-1, *spatial, -2)
