@@ -154,7 +154,7 @@ def _dense(node: Node, x: Value, w: Value, b: Value) -> Node | None:
 
 
 _WINDOW = "x, w, strides=steps, padding=padding"
-# With this many inputs to a sum, the bias costs less than `nn.conv2d` saves in ordering the filters.
+# With this many inputs to a sum, the bias costs less than `nn.conv2d` saves in ordering filters.
 _DEEP = 1024
 _CONVOLUTION = f"convolution := Conv2D({_WINDOW}) | DepthwiseConv2dNative({_WINDOW})"
 
