@@ -136,21 +136,10 @@ def optimizer_from(port: Port, optimizer: Any, source: Any) -> torch.optim.Optim
         ours.exclude_from_weight_decay(
             w for (w, _), v in spared if not optimizer._use_weight_decay(v)
         )
-    ports = {w: tg.from_tensorflow(x.constraint, x.variable) for w, x in pairs if x.constraint}
-    _constrain(ours, ports)
+    for weight, held in pairs:
+        if held.constraint:
+            ours._constraints[weight] = tg.from_tensorflow(held.constraint, held.variable)
     return ours
-
-
-def _constrain(optimizer: torch.optim.Optimizer, constraints: dict[torch.Tensor, Port]) -> None:
-    @torch.no_grad()
-    def after_step(_: Any, args: Any, kwargs: Any) -> None:
-        pairs = kwargs.get("grads_and_vars")
-        for gradient, weight in [(w.grad, w) for w in constraints] if pairs is None else pairs:
-            if gradient is not None and weight in constraints:
-                weight.copy_(constraints[weight].to(weight.device)(weight))
-
-    if constraints:
-        optimizer.register_step_post_hook(after_step)
 
 
 def _slot(optimizer: Any, variable: Any, name: str) -> Any:

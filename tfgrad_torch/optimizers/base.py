@@ -52,6 +52,8 @@ class Optimizer(torch.optim.Optimizer):
                 "parameters, as in (model.parameters(), learning_rate=0.1)"
             )
         super().__init__(params, self._checked(defaults))
+        # What Keras keeps on a variable. Not a step hook, since copying an optimizer drops those.
+        self._constraints: dict[Tensor, torch.nn.Module] = {}
 
     # Options.
 
@@ -227,6 +229,8 @@ class Optimizer(torch.optim.Optimizer):
                 self._update_group(found, group, steps[number], updates[number])
             if group.get("use_ema"):
                 self._update_averages(found, group)
+            if self._constraints:
+                self._constrain(group["params"][i] for i in found)
             if group["schedule"] is not None:
                 group["lr"] = rates[number]
             group["step"] += 1
@@ -296,7 +300,15 @@ class Optimizer(torch.optim.Optimizer):
             self._state_of(weight, {"average": 0})[0].lerp_(weight, 1 - momentum)
         return weights
 
+    def _constrain(self, weights: Iterable[Tensor]) -> None:
+        for weight in weights:
+            if weight in self._constraints:
+                weight.copy_(self._constraints[weight].to(weight.device)(weight))
+
     # State.
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_constraints": self._constraints}
 
     def _first_values(self, group: Group) -> dict[str, float]:
         extras = {"average": "use_ema", "gradient_accumulator": "gradient_accumulation_steps"}

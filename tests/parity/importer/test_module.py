@@ -44,13 +44,19 @@ def test_converting_leaves_the_source_as_it_was(name):
 
 
 @pytest.mark.parametrize("api", [keras, tf_keras], ids=["Keras 3", "Keras 2"])
-def test_a_carried_optimizer_applies_constraints(api):
+@pytest.mark.parametrize(
+    "copied",
+    [tuple, copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))],
+    ids=["itself", "copied", "pickled"],
+)
+def test_a_carried_optimizer_applies_constraints(api, copied):
     options = {"kernel_constraint": "unit_norm", "bias_constraint": tf.nn.relu, "dtype": "float64"}
     source, batch = api.Sequential([api.layers.Dense(2, **options)]), normal(4, 3)
     with pytest.warns(UserWarning, match="2 variables have a constraint"):
         port = tg.from_tensorflow(source, batch)
     optimizer = api.optimizers.SGD(0.5)
-    ours = port.optimizer_from(optimizer)
+    variables = paired(port)[1]
+    port, ours = copied((port, port.optimizer_from(optimizer)))
     kernel, bias = port.parameters()
     before = kernel.detach().clone()
     ours.apply_gradients([(None, kernel), (torch.ones_like(bias), bias)])
@@ -58,7 +64,11 @@ def test_a_carried_optimizer_applies_constraints(api):
     assert bias.tolist() == [0, 0]
     step = tf_stepper(source, source.trainable_variables, optimizer)
     tg.testing.assert_trains_like_tf(
-        lambda _: torch_step(port, ours, batch), lambda _: step(batch), *paired(port), steps=3
+        lambda _: torch_step(port, ours, batch),
+        lambda _: step(batch),
+        [kernel, bias],
+        variables,
+        steps=3,
     )
 
 
