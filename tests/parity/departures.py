@@ -181,6 +181,8 @@ POLE_HESSIAN = _listed(
     "Hessian at a pole", ("digamma",), where=lambda call: np.any(call.first <= 0), order=1
 )
 
+HUGE_GELU = _listed("huge GELU")
+
 GAP_HESSIAN = _listed("Hessian at a gap")
 
 # Labels that are a list are no input, and so leave the Hessian of the logits to compare.

@@ -559,6 +559,15 @@ def test_hessian_at_a_pole():
     assert ours == [-inf] and np.isnan(theirs)
 
 
+@shows(departures.HUGE_GELU)
+def test_huge_gelu():
+    x = np.array([1e38, 3e38, inf], "float32")
+    ours, theirs = (np.array(f(x)) for f in both("nn.gelu"))
+    assert theirs.tolist() == x.tolist()
+    assert ours[0] == x[0]
+    assert ((ours == x) | ~np.isfinite(ours)).all()
+
+
 @shows(departures.REPEATED_GATHER)
 def test_repeated_gather():
     def run(f, x):
