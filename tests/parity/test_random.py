@@ -46,6 +46,25 @@ def test_dropout_drops_the_same_elements(dtype, draw):
         np.testing.assert_array_equal(as_array(ours), as_array(theirs))
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("noise", [None, [None, 1]], ids=str)
+def test_large_dropout_hides_what_is_not_finite(dtype, noise, draw):
+    """At this size the CPU takes another route."""
+    x, g = (draw.smooth(dtype, 300, 256, signed=True) for _ in range(2))
+    x[::3, ::2], x[1::3, 0], g[::2, ::3] = np.inf, np.nan, np.inf
+    results = []
+    for api, convert in ((API, as_torch), (tf, tf.constant)):
+        given, upstream = convert(x), convert(g)
+        with api.GradientTape() as outer:
+            outer.watch(upstream)
+            with api.GradientTape() as tape:
+                tape.watch(given)
+                y = api.nn.experimental.stateless_dropout(given, 0.3, [3, 4], None, noise)
+            dx = tape.gradient(y, given, upstream)
+        results.append([as_array(each) for each in (y, dx, outer.gradient(dx, upstream))])
+    np.testing.assert_array_equal(*results)
+
+
 @pytest.mark.parametrize("shape", [(), (7,), (5, 9), (3, 3, 4, 6)], ids=str)
 @pytest.mark.parametrize(
     ("name", "options"),

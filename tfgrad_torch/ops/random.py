@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from .._core import shards
+from .._core.binding import Context, Derivatives, Saved
 from .._core.checks import check_broadcasts_to, check_rank, check_shape
 from .._core.convert import (
     DTypeLike,
@@ -30,10 +31,13 @@ from .._core.convert import (
 from .._core.dtypes import FLOATS, INDICES, dtype_name, widened
 from .._core.memory import check_fits_memory
 from .._core.registry import op
+from .._core.shortcuts import Shortcut, is_quick, shortcut
 from .._core.unsigned import unsigned_divmod
 from .._kernels import philox
+from .math.guarded import MulNoNan
 
 Draw = Callable[[Tensor, list[int], torch.dtype], Tensor]
+_LARGE_DROPOUT = 2**16
 _UNIFORM_DTYPES = (*FLOATS, *INDICES, torch.uint32, torch.uint64)
 
 
@@ -215,10 +219,27 @@ def truncated_normal(
     return _normal(op, philox.truncated_normal, _fresh_state(op, seed), shape, mean, stddev, dtype)
 
 
+@shortcut
+class _Kept(Shortcut):
+    """On the CPU `where` branches on each element, and a guarded product does not."""
+
+    @staticmethod
+    def formula(x: Tensor, keeps: Tensor, factor: Tensor) -> Tensor:
+        return torch.where(keeps, x * factor, 0)
+
+    @staticmethod
+    def forward(ctx: Context, x: Tensor, keeps: Tensor, factor: Tensor) -> tuple[Tensor, Saved]:
+        return MulNoNan.call(x, keeps.view(torch.uint8) * factor), (keeps, factor)
+
+    @classmethod
+    def pullback(cls, ctx: Context, saved: Saved, g: Tensor) -> Derivatives:
+        return (cls.call(g, *saved),)
+
+
 def _dropout(op: str, x: Tensor, rate: TensorLike, noise_shape: Any, state: Tensor) -> Tensor:
     if isinstance(rate, Tensor):
         check_rank(op, "rate", rate, 0)
-        scaled, cut = x / (1 - rate.to(x.dtype)), rate.to(x.dtype)
+        cut = rate.to(x.dtype)
     else:
         share = as_number(op, "rate", rate)
         if not 0 <= share < 1:
@@ -226,12 +247,16 @@ def _dropout(op: str, x: Tensor, rate: TensorLike, noise_shape: Any, state: Tens
         if share == 0:
             return x.clone()
         one = scalar_like(1, widened(x))
-        scaled, cut = x * (one * (1 / (1 - share))).to(x.dtype), (one * share).to(x.dtype)
+        factor, cut = (one * (1 / (1 - share))).to(x.dtype), (one * share).to(x.dtype)
     sizes = list(x.shape) if noise_shape is None else as_list(noise_shape)
     sizes = [x.shape[i - len(sizes)] if size is None else size for i, size in enumerate(sizes)]
     noise = _drawn(op, philox.uniform, state, sizes, x.dtype)
     check_broadcasts_to(op, "noise_shape", noise, "x", x)
-    return torch.where(noise >= cut, scaled, 0)
+    keeps = noise >= cut
+    if isinstance(rate, Tensor):
+        return torch.where(keeps, x / (1 - cut), 0)
+    is_large = is_quick(x) and is_quick(noise) and x.is_cpu and x.numel() >= _LARGE_DROPOUT
+    return (_Kept.apply if is_large else _Kept.formula)(x, keeps, factor)
 
 
 @op("nn.experimental.stateless_dropout", thin=True)
