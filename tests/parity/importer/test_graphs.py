@@ -151,6 +151,26 @@ def test_a_layer_is_one_call_with_the_same_gradient(make, call):
     assert_same(port.eval()(tensors(x)), layer(x))
 
 
+@pytest.mark.parametrize("use_bias", [True, False])
+@pytest.mark.parametrize("rows", [(1024,), (4, 256)], ids=str)
+def test_a_large_dense_layer(rows, use_bias):
+    # Small integers, so that no order of summing rounds.
+    x = np.round(normal(*rows, 128)).astype("float32")
+    layer = layers.Dense(256, use_bias=use_bias, dtype="float32")
+    layer(x)
+    layer.set_weights([np.round(normal(*weight.shape)) for weight in layer.weights])
+    port = tg.from_tensorflow(layer, x)
+    assert "large_dense(inputs" in "".join(port.source.split())
+    with tf.GradientTape() as tape:
+        expected = layer(x)
+    y = port(tensors(x))
+    assert_same(y, expected)
+    assert_same(tg.gradients(y, list(port.parameters())), tape.gradient(expected, layer.weights))
+    assert_same(torch.export.export(port, (tensors(x),)).module()(tensors(x)), expected)
+    with torch.autocast("cpu"):
+        assert port(tensors(x)).dtype == torch.bfloat16
+
+
 def test_the_source_uses_only_public_names():
     for name in ("noisy", "experts"):
         source = tg.from_tensorflow(*MODELS[name]()).source

@@ -11,6 +11,13 @@ import tfgrad_torch as tg
 from .basics import assign, checked
 
 
+def large_dense(x: Tensor, kernel: Tensor, bias: Tensor | None = None) -> Tensor:
+    """On some processors `tg.matmul` is much faster than PyTorch's product."""
+    if not x.is_cpu or torch.is_autocast_enabled("cpu"):
+        return F.linear(x, kernel.t(), bias)
+    return tg.matmul(x, kernel) if bias is None else tg.matmul(x, kernel) + bias
+
+
 def conv2d(
     x: Tensor, kernel: Tensor, bias: Tensor, strides: list[int], margins: list[int]
 ) -> Tensor:

@@ -3,6 +3,7 @@
 import operator
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from ..._core import shards
@@ -23,8 +24,14 @@ from ..._core.convert import (
 )
 from ..._core.dtypes import ANY, INDICES, INEXACT, DTypes
 from ..._core.registry import op
+from ..._core.shortcuts import is_eager
 
 _DTYPES = INEXACT + INDICES
+# On these processors MKL, which runs PyTorch's products, leaves AVX-512 unused. oneDNN does not.
+_PREFERS_ONEDNN = (
+    "AMD" in torch.cpu.get_capabilities().get("cpu_name", "")
+    and torch.backends.cpu.get_cpu_capability() == "AVX512"
+)
 
 
 def as_matrices(op: str, argument: str, value: TensorLike, dtypes: DTypes = ANY) -> Tensor:
@@ -41,6 +48,29 @@ def _turned(op: str, argument: str, x: Tensor, transposes: bool, is_adjoint: boo
         raise ValueError(f"{op}: transpose_{argument} and adjoint_{argument} are both True")
     x = as_matrices(op, argument, x)
     return x.conj_physical().mT if is_adjoint else x.mT if transposes else x
+
+
+def _suits_onednn(a: Tensor, b: Tensor) -> bool:
+    """Whether there are rows enough to repay reordering `b`. On one thread PyTorch declines."""
+    return (
+        _PREFERS_ONEDNN
+        and is_eager(a)
+        and is_eager(b)
+        and b.dim() == 2
+        and b.numel() >= 2**15
+        and a.shape[-1] == b.shape[0]
+        and a.shape[:-1].numel() >= max(1024, 2 * min(b.shape))
+        and a.dtype == torch.float32
+        and a.is_cpu
+        and torch.get_num_threads() > 1
+    )
+
+
+def _convolved(a: Tensor, b: Tensor) -> Tensor:
+    """a @ b as a 1 × 1 convolution of one line of pixels, which is PyTorch's way to oneDNN."""
+    pixels = a.reshape(1, 1, -1, b.shape[0]).permute(0, 3, 1, 2)
+    maps = F.conv2d(pixels, b.t()[:, :, None, None])
+    return maps.permute(0, 2, 3, 1).reshape(*a.shape[:-1], -1).contiguous()
 
 
 @op("linalg.matmul", "matmul", thin=True, sharding=shards.multiplying)
@@ -67,9 +97,9 @@ def matmul(
     a, b = as_operands("matmul", a, b, _DTYPES, ("a", "b"))
     if output_type is not None:
         as_dtype("matmul", "output_type", output_type, (a.dtype,))
-    return _turned("matmul", "a", a, transpose_a, adjoint_a) @ _turned(
-        "matmul", "b", b, transpose_b, adjoint_b
-    )
+    a = _turned("matmul", "a", a, transpose_a, adjoint_a)
+    b = _turned("matmul", "b", b, transpose_b, adjoint_b)
+    return _convolved(a, b) if _suits_onednn(a, b) else a @ b
 
 
 @op("linalg.matvec", thin=True)
