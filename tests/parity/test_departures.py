@@ -533,7 +533,9 @@ def test_arbitrary_vectors(draw):
 @shows(departures.INDEFINITE_MATRIX)
 def test_indefinite_matrix():
     ours, theirs = (np.array(f([[1.0, 2], [2, 1]])) for f in both("linalg.cholesky"))
-    assert np.isnan(ours).all() and np.isnan(theirs).any() and not np.isnan(theirs).all()
+    assert np.isnan(ours).all()
+    # Above the diagonal TensorFlow's memory is uninitialised, and may hold NaN by chance.
+    assert np.isnan(theirs[np.tril_indices(2)]).all()
 
 
 @shows(departures.SINGULAR_HESSIAN)
