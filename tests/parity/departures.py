@@ -181,8 +181,6 @@ POLE_HESSIAN = _listed(
     "Hessian at a pole", ("digamma",), where=lambda call: np.any(call.first <= 0), order=1
 )
 
-HUGE_GELU = _listed("huge GELU")
-
 GAP_HESSIAN = _listed("Hessian at a gap")
 
 # Labels that are a list are no input, and so leave the Hessian of the logits to compare.
@@ -525,6 +523,8 @@ NAN_IN_A_SELECTION = _listed(
     where=lambda call: np.any(call.first != call.first),
     order=None,
 )
+
+HUGE_GELU = _listed("huge GELU")
 
 NARROW_NEXTAFTER = _listed(
     "16-bit nextafter", ("nextafter",), where=lambda call: call.dtype in NARROW_FLOATS, order=None

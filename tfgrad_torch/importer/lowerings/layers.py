@@ -1,7 +1,6 @@
 """Activations, convolutions, pools, normalisation, losses and images."""
 
 from ..text import literal
-from .maths import is_large_dense
 from .table import Op, lowers, templates
 
 _RESIZE = "({0}, {1:s}, {align_corners}, half_pixel_centers={half_pixel_centers})"
@@ -74,13 +73,6 @@ def _fake_quant(op: Op) -> str:
     bounds = "{1}, {2}" if op.inputs[1:] else "{min}, {max}"
     arguments = op.filled(f"{{0}}, {bounds}, {{num_bits}}, {{narrow_range}}")
     return f"fake_quantized({arguments}, {op.node.op.endswith('Vars')})"
-
-
-@lowers("Dense")
-def _dense(op: Op) -> str:
-    if is_large_dense(op):
-        return f"large_dense({op.listed()[1:-1]})"
-    return op.filled("F.linear({0}, {1}.t(), {2})" if len(op.inputs) == 3 else "{0} @ {1}")
 
 
 @lowers("BatchNorm", "FixedBatchNorm", "LayerNorm")

@@ -155,10 +155,17 @@ def _sparse_matmul(op: Op) -> str:
     return f"sparse_matmul({op[0]}, {op[1]}, {op[2]:s}, {b}, {op['adjoint_a']})"
 
 
-def is_large_dense(op: Op) -> bool:
+def _is_large_dense(op: Op) -> bool:
     x, kernel = op[0].value, op[1].value
     is_matrix = kernel.rank == 2 and kernel.dtype == "float32" and x.rank != 1
     return is_matrix and math.prod(size or 0 for size in kernel.shape or ()) >= 2**15
+
+
+@lowers("Dense")
+def _dense(op: Op) -> str:
+    if _is_large_dense(op):
+        return f"large_dense({op.listed()[1:-1]})"
+    return op.filled("F.linear({0}, {1}.t(), {2})" if len(op.inputs) == 3 else "{0} @ {1}")
 
 
 @lowers("MatMul", "BatchMatMul", "BatchMatMulV2", "BatchMatMulV3")
@@ -169,7 +176,7 @@ def _matmul(op: Op) -> str:
     a, b = (f"{x}{turn * flag}" for x, flag in zip(op.inputs, flags, strict=True))
     if op.node.op == "BatchMatMulV3" or not op[0].value.is_inexact:
         return f"tg.matmul({a}.to({op['result_dtype']}), {b}.to({op['result_dtype']}))"
-    return f"large_dense({a}, {b})" if is_large_dense(op) else f"{a} @ {b}"
+    return f"large_dense({a}, {b})" if _is_large_dense(op) else f"{a} @ {b}"
 
 
 @lowers("Einsum")
