@@ -1,6 +1,5 @@
 """Our optimizers against `torch.optim`'s: `python -m benchmarks.optimizers`."""
 
-import functools
 import statistics
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -56,7 +55,7 @@ def dense_steps() -> None:
             for way in ("foreach", "fused")[: 1 + (peer in FUSED)]:
                 weights = weights_with_gradients(shapes)
                 calls[way] = getattr(torch.optim, peer)(weights, **peer_options, **{way: True}).step
-            times = medians(calls)
+            times = medians(calls, 301 if model == "perceptron" else 21)
             leads[way].append(times[way] / times["ours"])
             cells = [f"{1e3 * times[k]:.2f}" if k in times else "" for k in ("ours", *leads)]
             rows.append([f"{name}, {model}", *cells, f"{leads[way][-1]:.2f}×"])
@@ -65,11 +64,10 @@ def dense_steps() -> None:
     print(target("Over `foreach=True` where nothing is fused, at worst", min(leads["foreach"]), 2))
 
 
-def sparse_step(rows: int, is_ours: bool) -> Callable[[], None]:
+def sparse_step(rows: int, make: Any, look_up: Any = tg.nn.embedding_lookup) -> Callable[[], None]:
     weight, ids = torch.randn(rows, 32, requires_grad=True), torch.randint(rows, (8192,))
     upstream = torch.randn(8192, 32)
-    optimizer = (tg.keras.optimizers if is_ours else torch.optim).Adagrad([weight])
-    look_up = tg.nn.embedding_lookup if is_ours else lambda w, i: F.embedding(i, w, sparse=True)
+    optimizer = make([weight])
 
     def step() -> None:
         optimizer.zero_grad()
@@ -80,9 +78,12 @@ def sparse_step(rows: int, is_ours: bool) -> Callable[[], None]:
 
 
 def sparse_steps() -> None:
-    make = functools.partial(sparse_step, is_ours=True)
-    calls = {f"ours {rows}": make(rows) for rows in (10**5, 10**6)}
-    calls |= {f"peer {rows}": sparse_step(rows, False) for rows in (10**5, 10**6)}
+    calls = {}
+    for rows in (10**5, 10**6):
+        calls[f"ours {rows}"] = sparse_step(rows, tg.keras.optimizers.Adagrad)
+        calls[f"peer {rows}"] = sparse_step(
+            rows, torch.optim.Adagrad, lambda w, i: F.embedding(i, w, sparse=True)
+        )
     times = medians(calls, 101)
     sizes = [(rows, times[f"ours {rows}"], times[f"peer {rows}"]) for rows in (10**5, 10**6)]
     lines = [
@@ -99,6 +100,17 @@ def sparse_steps() -> None:
     print(target("Over PyTorch's, at worst", min(peer / ours for _, ours, peer in sizes), 1.5))
 
 
+def adam_on_a_table() -> None:
+    """Adam moves every row, named or not. Keras 3's also squares repeated rows one by one."""
+    homes = {"default": tg.keras.optimizers, "Keras 3": tg.compat("2.22").keras.optimizers}
+    times = medians({name: sparse_step(500_000, home.Adam) for name, home in homes.items()})
+    cells = [f"{1e3 * seconds:.2f}" for seconds in times.values()]
+    print("\n" + table(["8,192 ids and Adam, ms", *homes], [["500,000 × 32", *cells]]))
+    ratio = times["Keras 3"] / times["default"]
+    print(target("Keras 3's time over the default's", ratio, 1.5, at_most=True))
+
+
 if __name__ == "__main__":
     dense_steps()
     sparse_steps()
+    adam_on_a_table()

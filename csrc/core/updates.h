@@ -22,41 +22,53 @@ inline bool is_packed(const Tensor& tensor) {
   return true;
 }
 
-// `tensors` holds each weight, followed by its gradient and its slots.
+// The weight at `tensors[at]`, which its gradient and its slots follow. Without `ids`, a 0-d
+// gradient serves for every element.
+template <class T>
+functors::Weights<T> weights_at(const std::vector<Tensor>& tensors, size_t at, int64_t slots,
+                                const std::optional<Tensor>& ids) {
+  const Tensor &w = tensors[at], &g = tensors[at + 1];
+  const Sizes sizes = w.sizes();
+  const bool is_contiguous = w.is_contiguous(), is_cpu = tensors[0].is_cpu();
+  const bool is_uniform = !ids && g.dim() == 0;
+  const int64_t rows = sizes.empty() ? 0 : sizes[0];
+  if (ids && !(rows > 0 && is_contiguous)) {
+    fail<ValueError>(kUpdate, "ids needs a table with contiguous rows");
+  }
+  const Shape picked = ids ? concat(ids->sizes(), drop_front(sizes, 1)) : Shape();
+  T* data[2 + functors::kMostSlots] = {};
+  for (int64_t k = 0; k < 2 + slots; ++k) {
+    const Tensor& tensor = tensors[at + k];
+    const Name name("tensors", at + k);
+    check_same_dtype(kUpdate, name, tensor, {"tensors", 0}, tensors[0]);
+    bool is_alike = true;
+    if (k != 1 || !is_uniform) {
+      check_shape(kUpdate, name, tensor, k == 1 && ids ? Sizes(picked) : sizes);
+      is_alike = is_contiguous ? tensor.is_contiguous()
+                               : is_packed(w) && tensor.strides().equals(w.strides());
+    }
+    if (!is_alike || tensor.is_cpu() != is_cpu) {
+      fail<ValueError>(kUpdate, name, " must be dense, and lie in memory as its weight does");
+    }
+    data[k] = static_cast<T*>(tensor.mutable_data_ptr());
+  }
+  return {data[0],
+          data[1],
+          {data[2], data[3], data[4]},
+          ids ? g.numel() : w.numel(),
+          ids ? static_cast<const int64_t*>(ids->const_data_ptr()) : nullptr,
+          ids ? w.numel() / rows : 0,
+          rows,
+          is_uniform};
+}
+
 template <class T>
 std::vector<functors::Weights<T>> weights_of(const std::vector<Tensor>& tensors, int64_t slots,
                                              const std::optional<Tensor>& ids) {
   std::vector<functors::Weights<T>> all;
+  all.reserve(tensors.size() / (2 + slots));
   for (size_t at = 0; at < tensors.size(); at += 2 + slots) {
-    const Tensor& w = tensors[at];
-    const int64_t rows = w.dim() > 0 ? w.size(0) : 0;
-    if (ids && !(rows > 0 && w.is_contiguous())) {
-      fail<ValueError>(kUpdate, "ids needs a table with contiguous rows");
-    }
-    const Shape picked = ids ? concat(ids->sizes(), drop_front(w.sizes(), 1)) : Shape();
-    T* data[2 + functors::kMostSlots] = {};
-    for (int64_t k = 0; k < 2 + slots; ++k) {
-      const Tensor& tensor = tensors[at + k];
-      const Name name("tensors", at + k);
-      check_same_dtype(kUpdate, name, tensor, {"tensors", 0}, tensors[0]);
-      check_shape(kUpdate, name, tensor, k == 1 && ids ? Sizes(picked) : w.sizes());
-      const bool is_alike = w.is_contiguous()
-                                ? tensor.is_contiguous()
-                                : is_packed(w) && tensor.strides().equals(w.strides());
-      if (!is_alike || tensor.is_cpu() != tensors[0].is_cpu()) {
-        fail<ValueError>(kUpdate, name, " must be dense, and lie in memory as its weight does");
-      }
-      data[k] = static_cast<T*>(tensor.mutable_data_ptr());
-    }
-    if (const int64_t count = tensors[at + 1].numel()) {
-      all.push_back({data[0],
-                     data[1],
-                     {data[2], data[3], data[4]},
-                     count,
-                     ids ? static_cast<const int64_t*>(ids->const_data_ptr()) : nullptr,
-                     ids ? w.numel() / rows : 0,
-                     rows});
-    }
+    if (const auto one = weights_at<T>(tensors, at, slots, ids); one.count > 0) all.push_back(one);
   }
   return all;
 }

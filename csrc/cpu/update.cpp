@@ -14,8 +14,11 @@ void for_each_piece(const std::vector<functors::Weights<T>>& weights, const Visi
   parallel_ranges(total, 1, [&](Range mine) {
     int64_t start = 0;
     for (const auto& one : weights) {
-      const Range piece{std::max<int64_t>(mine.begin - start, 0),
-                        std::min(mine.end - start, one.count)};
+      // Cuts fall between cache lines, or every vector of a piece would straddle two.
+      const auto cut = [&](int64_t at) {
+        return at - start >= one.count ? one.count : std::max<int64_t>(at - start, 0) / 16 * 16;
+      };
+      const Range piece{cut(mine.begin), cut(mine.end)};
       if (piece.size() > 0) visit(one, piece);
       start += one.count;
     }
@@ -29,6 +32,14 @@ void update_piece(const Rule& functor, T factor, const functors::Weights<T>& wei
     const Rule rule = functor;
     const T decay = factor;
     const functors::Weights<T> at = weights;
+    if (at.is_uniform) {
+      const T g = *at.g;
+      TFGRAD_SIMD
+      for (int64_t i = piece.begin; i < piece.end; ++i) {
+        functors::update_element<kSlots>(rule, decay, at, i, g);
+      }
+      return;
+    }
     for (int64_t begin = piece.begin, end; begin < piece.end; begin = end) {
       int64_t shift = 0;
       end = piece.end;

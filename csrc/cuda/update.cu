@@ -30,7 +30,7 @@ struct UpdateWeights {
         if (id < 0 || id >= at.rows) continue;
         place += (id - row) * at.width;
       }
-      functors::update_element<kSlots>(rule, decay, at, place, at.g[i]);
+      functors::update_element<kSlots>(rule, decay, at, place, at.g[at.is_uniform ? 0 : i]);
     }
   }
 };

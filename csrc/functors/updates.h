@@ -148,6 +148,8 @@ struct Weights {
   int64_t count;
   const int64_t* ids;
   int64_t width, rows;
+  // Whether `g` is one number, which serves for every element.
+  bool is_uniform;
 };
 
 // Weight decay comes first, as in Keras.

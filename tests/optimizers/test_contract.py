@@ -14,6 +14,10 @@ from torch.distributed.checkpoint.state_dict import (
     set_optimizer_state_dict,
 )
 from torch.optim import lr_scheduler
+from torch.optim.optimizer import (
+    register_optimizer_step_post_hook,
+    register_optimizer_step_pre_hook,
+)
 
 import tfgrad_torch as tg
 from tests.running import assert_same_bits
@@ -136,6 +140,28 @@ def test_hooks_adapt_the_state_and_run_once_in_order(make):
     new[1].load_state_dict(old[1].state_dict())
     assert_same_bits(train(*new, 1), train(*old, 1))
     assert calls == ["save", "load", "before", "after"]
+
+
+@pytest.mark.parametrize("is_global", [False, True])
+@pytest.mark.parametrize("when", ["pre", "post"])
+def test_any_step_hook_runs_by_itself(make, when, is_global):
+    (model, optimizer), calls = started(make)[1], []
+    everywhere = {
+        "pre": register_optimizer_step_pre_hook,
+        "post": register_optimizer_step_post_hook,
+    }
+    register = everywhere[when] if is_global else getattr(optimizer, f"register_step_{when}_hook")
+    with register(lambda stepping, *_: calls.append(stepping)):
+        train(model, optimizer, 1)
+    assert calls == [optimizer]
+
+
+def test_a_profiler_sees_the_step(make):
+    model, optimizer = started(make)[1]
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+        train(model, optimizer, 1)
+    label = f"Optimizer.step#{type(optimizer).__name__}.step"
+    assert label in [event.name for event in profile.events()]
 
 
 def test_a_closure_runs_with_gradients_on_and_gives_the_result(make):

@@ -27,6 +27,23 @@ def test_native_matches_portable(options, dtype, is_sparse, native_backend):
     assert_close(run(native_backend), run(PORTABLE))
 
 
+@pytest.mark.parametrize("generation", ["default", "Keras 3"])
+def test_rows_that_are_not_named_move_as_under_zeros(generation, native_backend):
+    def run(is_sparse):
+        torch.manual_seed(0)
+        table = torch.rand(3000, 37).to(native_backend.device).requires_grad_()
+        optimizer = cases.make((generation, "Adam", {}), [table])
+        for count in (50, 0, 70):
+            ids, rows = torch.randperm(3000)[None, :count], torch.randn(count, 37)
+            slices = torch.sparse_coo_tensor(ids, rows, table.shape, check_invariants=True)
+            table.grad = (slices if is_sparse else slices.to_dense()).to(table.device)
+            with native_backend.context():
+                optimizer.step()
+        return [table.detach(), *optimizer.state[table].values()]
+
+    assert_close(run(is_sparse=True), run(is_sparse=False))
+
+
 def many_weights(device):
     """More than one launch holds, with sizes across blocks and threads, in several layouts."""
     torch.manual_seed(0)

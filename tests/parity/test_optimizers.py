@@ -25,10 +25,10 @@ each_case = pytest.mark.parametrize("case", cases.EVERY, ids=cases.label)
 each_layout = pytest.mark.parametrize("is_sparse", [False, True], ids=["dense", "sparse"])
 
 
-def as_tensorflow(gradient, sums_repeats):
+def as_tensorflow(gradient, sums_repeats, shape=(7, 3)):
     if not isinstance(gradient, tuple):
         return None if gradient is None else tf.constant(gradient)
-    slices = tf.IndexedSlices(*map(tf.constant, gradient[::-1]), tf.constant([7, 3], tf.int64))
+    slices = tf.IndexedSlices(*map(tf.constant, gradient[::-1]), tf.constant(shape, tf.int64))
     return tf.convert_to_tensor(slices) if sums_repeats else slices
 
 
@@ -64,6 +64,40 @@ def check(case, is_sparse, rates=(0.1, 0.1), steps=40, rtol=1e-11, **shared):
 @each_case
 def test_every_rule(case, is_sparse):
     check(case, is_sparse)
+
+
+@pytest.mark.sampled(12)
+@pytest.mark.parametrize("decay", [{}, {"weight_decay": 0.3}], ids=["plain", "decayed"])
+@pytest.mark.parametrize(
+    "case",
+    [case for case in cases.EVERY if case[0] in ("default", "Keras 3", "Keras 2")],
+    ids=cases.label,
+)
+def test_a_table_of_which_each_step_names_few_rows(case, decay):
+    generation, name, options = case
+    rng, shape = np.random.default_rng(0), (60, 3)
+    first = rng.normal(size=shape)
+    make = tf.Variable if generation == "Keras 2" else tf.keras.Variable
+    table, variable = torch.tensor(first, requires_grad=True), make(first, dtype="float64")
+    ours = cases.make(case, [table], **decay)
+    theirs = getattr(THEIRS[generation], name)(0.1, **(options | decay))
+    # The first id comes twice.
+    slices = [
+        (rng.integers(12, size=4)[[0, 1, 2, 0, 3]], rng.normal(size=(5, 3))) for _ in range(12)
+    ]
+
+    def torch_step(step):
+        ids, rows = map(torch.tensor, slices[step])
+        gradient = torch.sparse_coo_tensor(ids[None], rows, shape, check_invariants=True)
+        ours.apply_gradients([(gradient, table)])
+
+    def tf_step(step):
+        gradient = as_tensorflow(slices[step], generation == "default", shape)
+        theirs.apply_gradients([(gradient, variable)])
+
+    assert_trains_like_tf(
+        torch_step, tf_step, [table], [variable], steps=len(slices), rtol=1e-11, atol=1e-11
+    )
 
 
 SHARED = [

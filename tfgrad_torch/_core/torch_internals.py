@@ -18,6 +18,7 @@ from torch._subclasses.fake_tensor import unset_fake_temporarily as unset_fake_t
 from torch._subclasses.functional_tensor import FunctionalTensorMode as FunctionalTensorMode
 from torch.autograd import forward_ad
 from torch.autograd.graph import Node
+from torch.optim.optimizer import _global_optimizer_post_hooks, _global_optimizer_pre_hooks
 from torch.utils import _pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.checkpoint import CheckpointFunction
@@ -512,3 +513,14 @@ def let_dynamo_trace(recurrent: type[torch.nn.Module]) -> None:
 def version_of(tensor: Tensor) -> int | None:
     """It goes up with each change in place. A tensor of inference mode has none."""
     return None if tensor.is_inference() else tensor._version
+
+
+def is_step_observed(optimizer: torch.optim.Optimizer) -> bool:
+    """Whether a hook or a profiler waits for the optimizer's step."""
+    return bool(
+        optimizer._optimizer_step_pre_hooks
+        or optimizer._optimizer_step_post_hooks
+        or _global_optimizer_pre_hooks
+        or _global_optimizer_post_hooks
+        or torch.autograd.profiler._is_profiler_enabled
+    )

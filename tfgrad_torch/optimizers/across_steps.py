@@ -21,17 +21,21 @@ def extra_slots(group: Group) -> Firsts:
 
 
 @never_compiled
-def accumulate(found: dict[int, Tensor], group: Group, state: Mapping[Tensor, Any]) -> bool:
-    """Whether the group is updated now. If so, `found` becomes the mean over the steps."""
-    turns = group["gradient_accumulation_steps"]
-    is_due = bool((group["step"] + 1) % turns == 0)
+def is_due(group: Group) -> bool:
+    """Whether a group that accumulates gradients is updated at this step."""
+    return bool((group["step"] + 1) % group["gradient_accumulation_steps"] == 0)
+
+
+@never_compiled
+def accumulate(found: dict[int, Tensor], group: Group, state: Mapping[Tensor, Any]) -> None:
+    """If the group is due, `found` becomes the mean over the steps."""
+    turns, starts_anew = group["gradient_accumulation_steps"], is_due(group)
     for i, weight in enumerate(group["params"]):
         if i in found:
             (total,) = slots_in(state[weight], weight, _TOTAL)
             found[i] = total.add_(found[i]) / turns
-        if is_due and "gradient_accumulator" in state.get(weight, ()):
+        if starts_anew and "gradient_accumulator" in state.get(weight, ()):
             state[weight]["gradient_accumulator"].zero_()
-    return is_due
 
 
 @never_compiled

@@ -1,26 +1,27 @@
-"""Runs an update rule over weights: fused where it can, and row by row for sparse gradients."""
+"""Applies an update to weights that may be sharded, stacked, or have sparse gradients."""
 
 import enum
 import typing
 from collections.abc import Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from .._core.arguments.checks import is_concrete
-from .._core.arguments.dtypes import NARROW_FLOATS, widened
-from .._core.dispatch.binding import define, without_autograd
+from .._core.arguments.dtypes import widened
+from .._core.arguments.plain import PLAIN_TYPES
 from .._core.dispatch.slices import ids_of, values_of
 from .._core.distributed.dtensors import is_dtensor, placed_like, whole
 from .._core.torch_internals import never_compiled
 from .._kernels.segment import UnsortedSegmentSum
-from .rules import AdamaxRule, Number, Rule
-from .unfused_rules import WHOLE_RULES, UnfusedRule
+from .kernels import AnyRule, Target, apply_fused, apply_portably, changed_in, size_of
+from .rules import Descent, Number
+from .unfused_rules import WHOLE_RULES, LionRule, MuonRule
 
-_FUSED_RULES = typing.get_args(Rule)
-_RULES = {rule.__name__: rule for rule in _FUSED_RULES}
-AnyRule: TypeAlias = Rule | UnfusedRule
+# These never look at the gradient's size.
+SIZELESS_RULES = (Descent, LionRule, MuonRule)
+# A table with more rows than this for each id of its gradient is quicker without a dense gradient.
+_ROWS_PER_ID = 8
 
 
 class Moves(enum.Enum):
@@ -38,44 +39,39 @@ class Update(NamedTuple):
     in_other_rows: Moves = Moves.EVERYTHING
 
 
-class Target(NamedTuple):
-    weight: Tensor
-    gradient: Tensor
-    slots: Sequence[Tensor]
-
-
 def apply(update: Update, decay: Number, targets: Sequence[Target], *, by_row: bool) -> None:
-    """`decay` is the share that each weight loses first. `by_row` squares repeats one by one."""
-    if is_dtensor(targets[0].weight) and isinstance(update.rule, WHOLE_RULES):
-        return _apply_gathered(update.rule, decay, targets)
-    if is_dtensor(targets[0].weight) and not torch.compiler.is_compiling():
+    """The targets are alike in dtype, device, kind of tensor, and whether the gradient is sparse.
+
+    `decay` is the share that each weight loses first. `by_row` squares repeats one by one.
+    """
+    weight, gradient = targets[0][:2]
+    is_sharded = type(weight) not in PLAIN_TYPES and is_dtensor(weight)
+    if is_sharded and isinstance(update.rule, WHOLE_RULES):
+        _apply_gathered(update.rule, decay, targets)
+    elif is_sharded and not torch.compiler.is_compiling():
         # The rule works element by element, and each slot is sharded as its weight is.
         apply(update, decay, list(map(_local, targets)), by_row=by_row)
-        return torch.autograd.graph.increment_version([target.weight for target in targets])
-    dense = []
-    for target in targets:
-        if target.gradient.is_sparse:
+        torch.autograd.graph.increment_version([target[0] for target in targets])
+    elif gradient.is_sparse:
+        for target in targets:
             _apply_sparse(update, decay, target, by_row)
-        else:
-            dense.append(target)
-    if dense:
-        _apply_fused(update.rule, decay, dense)
+    else:
+        apply_fused(update.rule, decay, targets)
 
 
 def _local(target: Target) -> Target:
+    weight, gradient, *slots = target
     # PyTorch's own ops may have replicated a gradient that has one row.
-    tensors: typing.Any = target.weight, placed_like(target.gradient, target.weight), *target.slots
-    weight, gradient, *slots = [t.to_local() for t in tensors]
-    return Target(weight, gradient, slots)
+    tensors: typing.Any = weight, placed_like(gradient, weight), *slots
+    return [tensor.to_local() for tensor in tensors]
 
 
 @never_compiled
 def _apply_gathered(rule: AnyRule, decay: Number, targets: Sequence[Target]) -> None:
-    for weight, gradient, slots in targets:
-        shards = [weight, *slots]
-        wholes = [whole(shard) for shard in shards]
-        _apply_portably(rule, decay, Target(wholes[0], whole(gradient), wholes[1:]), None)
-        for shard, result in zip(shards, wholes, strict=True):
+    for target in targets:
+        wholes = [whole(tensor) for tensor in target]
+        apply_portably(rule, decay, wholes)
+        for shard, result in zip(changed_in(target), changed_in(wholes), strict=True):
             if is_dtensor(shard):
                 shard.copy_(placed_like(result, shard))
 
@@ -85,10 +81,10 @@ def apply_stacked(
     rule: AnyRule, decay: Number, targets: Sequence[Target], are_shared: Sequence[bool]
 ) -> None:
     """The targets are the rows of one weight. Each has the same copy of a slot that is shared."""
-    weights, gradients, slots = zip(*targets, strict=True)
-    changed = list(zip([weights, *zip(*slots, strict=True)], [False, *are_shared], strict=True))
+    weights, gradients, *slots = zip(*targets, strict=True)
+    changed = list(zip([weights, *slots], [False, *are_shared], strict=True))
     w, *stacked = [rows[0] if is_shared else _stacked(rows) for rows, is_shared in changed]
-    _apply_portably(rule, decay, Target(w, _stacked(gradients), stacked), None)
+    apply_portably(rule, decay, [w, _stacked(gradients), *stacked])
     for (rows, is_shared), result in zip(changed, [w, *stacked], strict=True):
         for i, row in enumerate(rows):
             row.copy_(placed_like(result if is_shared else result[i], row))
@@ -104,98 +100,43 @@ def summed_rows(gradient: Tensor, *values: Tensor) -> tuple[Tensor, ...]:
     return ids, *(UnsortedSegmentSum.call(rows, places, len(ids)) for rows in values)
 
 
-def _size(rule: AnyRule, g: Tensor) -> Tensor:
-    return g.abs() if isinstance(rule, AdamaxRule) else g * g
-
-
 @never_compiled
 def _apply_sparse(update: Update, decay: Number, target: Target, by_row: bool) -> None:
-    (rule, in_other_rows), (weight, gradient, slots) = update, target
+    (rule, in_other_rows), (weight, gradient, *slots) = update, target
     rows = widened(values_of(gradient))
-    parts = [rows, _size(rule, rows)] if by_row else [rows]
+    # What is summed by id: the gradient, and its size if that is not the sum's.
+    parts = (
+        [rows, size_of(rule, rows)] if by_row and not isinstance(rule, SIZELESS_RULES) else [rows]
+    )
+
+    # Where most rows are named, picking them out costs more than it saves.
+    is_mostly_named = len(parts) == 1 and len(weight) <= _ROWS_PER_ID * len(rows)
+    if in_other_rows is Moves.EVERYTHING and (is_mostly_named or isinstance(rule, WHOLE_RULES)):
+        g, *size = (UnsortedSegmentSum.call(part, ids_of(gradient), len(weight)) for part in parts)
+        return _apply_summed(rule, decay, [weight, g, *slots], None, *size)
+
+    ids, g, *size = summed_rows(gradient, *parts)
     if decay:
         weight.add_(weight, alpha=-float(decay))
-    ids = None
-    if in_other_rows is Moves.EVERYTHING:
-        parts = [UnsortedSegmentSum.call(part, ids_of(gradient), len(weight)) for part in parts]
-    else:
-        ids, *parts = summed_rows(gradient, *parts)
-    if in_other_rows is Moves.SLOTS:
-        # Every slot takes a step with no gradient, and then the named rows are put back.
-        named = [slot[ids] for slot in slots]
-        _apply_fused(rule, 0, [Target(weight.clone(), torch.zeros_like(weight), slots)])
-        for slot, old in zip(slots, named, strict=True):
-            slot[ids] = old
-    if by_row:
-        _apply_portably(rule, 0, Target(weight, parts[0], slots), ids, parts[1])
-    else:
-        _apply_fused(rule, 0, [Target(weight, parts[0], slots)], ids)
+    if in_other_rows is not Moves.NOTHING:
+        moved = weight if in_other_rows is Moves.EVERYTHING else weight.clone()
+        _move_other_rows(rule, moved, slots, ids)
+    return _apply_summed(rule, 0, [weight, g, *slots], ids, *size)
 
 
-def writable(tensor: Tensor) -> Tensor:
-    """torch.compile takes a 0-d float64 tensor for a number, and drops what is written to it."""
-    return tensor[None] if tensor.dim() == 0 else tensor
+def _move_other_rows(rule: AnyRule, weight: Tensor, slots: Sequence[Tensor], ids: Tensor) -> None:
+    """Every row takes a step with a gradient of 0, and then those at `ids` are put back."""
+    tables = [weight, *slots]
+    named = [table.index_select(0, ids) for table in tables]
+    apply_fused(rule, 0, [[weight, weight.new_zeros(()), *slots]])
+    for table, rows in zip(tables, named, strict=True):
+        table.index_copy_(0, ids, rows)
 
 
-def _apply_portably(
+def _apply_summed(
     rule: AnyRule, decay: Number, target: Target, ids: Tensor | None, size: Tensor | None = None
 ) -> None:
-    changed = [writable(tensor) for tensor in (target.weight, *target.slots)]
-    w, *slots = results = [widened(t if ids is None else t[ids]) for t in changed]
-    g = target.gradient.to(w.dtype)
-    if isinstance(decay, Tensor) or decay:
-        w -= w * decay
-    rule.apply(w, g, _size(rule, g) if size is None else size, *slots)
-    for tensor, result in zip(changed, results, strict=True):
-        if ids is not None:
-            tensor[ids] = result.to(tensor.dtype)
-        elif tensor.dtype in NARROW_FLOATS:
-            tensor.copy_(result)
-
-
-def _apply_fused(
-    rule: AnyRule, decay: Number, targets: Sequence[Target], ids: Tensor | None = None
-) -> None:
-    """The targets are alike in dtype, device and kind of tensor."""
-    first = targets[0].weight
-    has_kernel = isinstance(rule, _FUSED_RULES) and first.dtype not in NARROW_FLOATS
-    if torch.compiler.is_compiling() or not has_kernel or not is_concrete(first):
-        for target in targets:
-            _apply_portably(rule, decay, target, ids)
-        return
-    tensors = [t for weight, gradient, slots in targets for t in (weight, gradient, *slots)]
-    numbers = [float(number) for number in typing.cast(Rule, rule)]
-    slots = len(targets[0].slots)
-    try:
-        _update(tensors, slots, type(rule).__name__, numbers, float(decay), ids)
-    except ValueError:
-        # Some gradient is laid out otherwise than its weight. Nothing has been changed.
-        if len(targets) == 1:
-            return _apply_portably(rule, decay, targets[0], ids)
-        for target in targets:
-            _apply_fused(rule, decay, [target], ids)
-    torch.autograd.graph.increment_version(tensors[:: 2 + slots])
-
-
-def _portable_update(
-    tensors: Sequence[Tensor],
-    slots: int,
-    rule: str,
-    numbers: Sequence[float],
-    decay: float,
-    ids: Tensor | None,
-) -> None:
-    for at in range(0, len(tensors), 2 + slots):
-        weight, gradient, *own = tensors[at : at + 2 + slots]
-        _apply_portably(_RULES[rule](*numbers), decay, Target(weight, gradient, own), ids)
-
-
-_update = without_autograd(
-    define(
-        "update",
-        "(Tensor(a!)[] tensors, int slots, str rule, float[] numbers, float decay, Tensor? ids)"
-        " -> ()",
-        _portable_update,
-        lambda *args: None,
-    )
-)
+    if size is None:
+        apply_fused(rule, decay, [target], ids)
+    else:
+        apply_portably(rule, decay, target, ids, size)

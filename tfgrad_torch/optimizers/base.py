@@ -12,9 +12,10 @@ from torch.optim.optimizer import ParamsT
 from .._core.arguments.plain import unwrapped
 from .._core.torch_internals import PROCESS_GROUPS, never_compiled
 from . import across_steps, applying, distributed
-from .applying import Target, Update
-from .gradients import Gradients, Group, clipped, unscaled
+from .applying import Update
+from .gradients import Gradients, Group, alters_gradients, clipped, unscaled
 from .interface import Interface
+from .kernels import Target, writable
 from .options import (
     DEFAULT_KERAS,
     EVERY_OPTION,
@@ -38,6 +39,9 @@ class Part(NamedTuple):
     places: Sequence[int]
     # Whether they are the rows of one variable, which the rule must see together.
     is_joined: bool = False
+
+
+_Plan = tuple[Step, Scheduled | None, list[tuple[Part, Update]]]
 
 
 class Optimizer(Interface):
@@ -205,42 +209,25 @@ class Optimizer(Interface):
     def _step(self, gradients: Gradients) -> None:
         groups, generation = self.param_groups, self.generation
         # All that can fail comes before the first change.
-        schedules = self._schedules.of(groups)
-        steps = [
-            Step(group, self._rate(group, schedule), generation, is_scheduled=schedule is not None)
-            for group, schedule in zip(groups, schedules, strict=True)
-        ]
-        plans = [self._plan(*each) for each in zip(gradients, groups, steps, strict=True)]
-        gradients = [unscaled(f, g, generation) for f, g in zip(gradients, groups, strict=True)]
-        due = [
-            not group.get("gradient_accumulation_steps")
-            or across_steps.accumulate(found, group, self.state)
-            for found, group in zip(gradients, groups, strict=True)
-        ]
-        gradients = clipped(gradients, groups, generation)
-        for number, (found, group) in enumerate(zip(gradients, groups, strict=True)):
-            if self._starts_from_weights(group):
-                self._copy_weights_at_first(group)
-            if due[number]:
-                for part, update in plans[number]:
-                    self._update_part(found, part, steps[number], update)
-                for name, value in steps[number].products.items():
-                    applying.writable(group[name]).fill_(value)
-            if group.get("use_ema"):
-                across_steps.update_averages(found, group, self.state, generation)
-            if self._constraints:
-                self._constrain(group["params"][i] for i in found)
-            if (schedule := schedules[number]) is not None:
-                schedule.report(group, steps[number].given_rate)
-            group["step"].add_(1)
+        plans = list(map(self._plan, gradients, groups, self._schedules.of(groups)))
+        if any(map(alters_gradients, groups)):
+            gradients = [unscaled(f, g, generation) for f, g in zip(gradients, groups, strict=True)]
+            for found, group in zip(gradients, groups, strict=True):
+                if group.get("gradient_accumulation_steps"):
+                    across_steps.accumulate(found, group, self.state)
+            gradients = clipped(gradients, groups, generation)
+        for number, plan in enumerate(plans):
+            self._step_group(gradients[number], groups[number], *plan)
 
-    def _plan(
-        self, found: dict[int, Tensor], group: Group, step: Step
-    ) -> list[tuple[Part, Update]]:
+    def _plan(self, found: dict[int, Tensor], group: Group, schedule: Scheduled | None) -> _Plan:
+        rate = self._rate(group, schedule)
+        step = Step(group, rate, self.generation, is_scheduled=schedule is not None)
         if self.cycled and "momentum" in group:
             group[self.cycled] = group["momentum"]
-        plan = [(part, self.update(part.options, step)) for part in self.parts(group)]
-        for (options, places, is_joined), update in plan:
+        updates = []
+        for part in self.parts(group):
+            options, places, is_joined = part
+            update = self.update(options, step)
             if is_joined and len({i in found for i in places}) > 1:
                 raise ValueError(
                     f"{type(self).__name__}: the parameters {list(places)} of a group are one "
@@ -249,22 +236,45 @@ class Optimizer(Interface):
             if PROCESS_GROUPS:
                 given = [(group["params"][i], found[i]) for i in places if i in found]
                 distributed.check_rows(type(self).__name__, given, options, update, self.generation)
-        return plan
+            updates.append((part, update))
+        return step, schedule, updates
+
+    def _step_group(
+        self,
+        found: dict[int, Tensor],
+        group: Group,
+        step: Step,
+        schedule: Scheduled | None,
+        updates: list[tuple[Part, Update]],
+    ) -> None:
+        if self._starts_from_weights(group):
+            self._copy_weights_at_first(group)
+        if not group.get("gradient_accumulation_steps") or across_steps.is_due(group):
+            for part, update in updates:
+                self._update_part(found, part, step, update)
+            for name, value in step.products.items():
+                writable(group[name]).fill_(value)
+        if group.get("use_ema"):
+            across_steps.update_averages(found, group, self.state, self.generation)
+        if self._constraints:
+            self._constrain(group["params"][i] for i in found)
+        if schedule is not None:
+            schedule.report(group, step.given_rate)
+        group["step"].fill_(step.count)
 
     def _update_part(
         self, found: dict[int, Tensor], part: Part, step: Step, update: Update
     ) -> None:
         options, places, is_joined = part
-        firsts, weights = self.slots(options), options["params"]
+        firsts, weights, state = self.slots(options), options["params"], self.state
         undecayed = set(options["undecayed"])
-        batches: dict[tuple[object, ...], list[Target]] = {}
+        batches: dict[tuple[object, ...], list[Target]] = defaultdict(list)
         for i in places:
             if i in found:
-                weight = weights[i]
-                target = Target(weight, found[i], slots_in(self.state[weight], weight, firsts))
+                weight, gradient = weights[i], found[i]
                 is_spared = (places[0] if is_joined else i) in undecayed
-                kind = is_spared, weight.dtype, weight.device, type(weight)
-                batches.setdefault(kind, []).append(target)
+                kind = is_spared, weight.dtype, weight.device, type(weight), gradient.is_sparse
+                batches[kind].append([weight, gradient, *slots_in(state[weight], weight, firsts)])
         share = options.get("weight_decay")
         by_row = self.generation.sums_repeats == "after squaring"
         for (is_undecayed, *_), targets in batches.items():

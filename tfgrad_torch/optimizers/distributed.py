@@ -11,11 +11,10 @@ from .._core.dispatch.slices import Slices, ids_of, values_of
 from .._core.distributed.managed import any_was_kept_dense, tables_kept_dense, wrappers_of
 from .._core.surface.registry import public
 from .._core.torch_internals import never_compiled
-from .applying import Moves, Update
+from .applying import SIZELESS_RULES, Moves, Update
 from .gradients import Group, is_declared_dense, limits_of
 from .options import Generation
 from .rules import AdagradRule, Descent
-from .unfused_rules import LionRule, MuonRule
 
 _WAYS_OUT = (
     "Under DDP, hold the table in an nn.Embedding(sparse=True), and call "
@@ -36,7 +35,7 @@ def check_rows(
     if generation.sums_repeats == "first" or group.get("gradient_accumulation_steps"):
         return
     rule = update.rule
-    squares = not isinstance(rule, (Descent, LionRule, MuonRule))
+    squares = not isinstance(rule, SIZELESS_RULES)
     squares_each = squares and generation.sums_repeats == "after squaring"
     minds_repeats = squares_each or bool(limits_of(group, generation))
     zeros_do_nothing = isinstance(rule, AdagradRule) or (

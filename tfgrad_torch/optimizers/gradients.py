@@ -20,6 +20,8 @@ Group: TypeAlias = dict[str, Any]
 # For each group, the gradient of each parameter that has one, by the parameter's position.
 Gradients: TypeAlias = list[dict[int, Tensor]]
 
+_DENSE, _FLOATS = torch.strided, frozenset(FLOATS)
+_ALTERING = (*CLIPS, "loss_scale_factor", "gradient_accumulation_steps")
 _UNBOUNDED_IS_WHOLE = DEFAULT._replace(clip_by_infinity_is_identity=True)
 
 
@@ -27,21 +29,27 @@ def collected(
     owner: str, groups: Sequence[Group], pairs: Sequence[tuple[Any, Tensor]] | None
 ) -> Gradients:
     """The gradients in `pairs`, or else those in each parameter's `.grad`."""
-    given = {weight: gradient for gradient, weight in pairs or () if gradient is not None}
+    if pairs is None:
+        gradients = [_from_grads(owner, group["params"]) for group in groups]
+    else:
+        gradients = _from_pairs(owner, groups, pairs)
+    if PROCESS_GROUPS:
+        for found, group in zip(gradients, groups, strict=True):
+            found |= {i: placed_like(g, group["params"][i]) for i, g in found.items()}
+    return gradients
+
+
+def _from_pairs(
+    owner: str, groups: Sequence[Group], pairs: Sequence[tuple[Any, Tensor]]
+) -> Gradients:
+    given = {weight: gradient for gradient, weight in pairs if gradient is not None}
     if pairs and not given:
         raise ValueError(f"{owner}: every gradient is None, so nothing would train")
-    gradients: Gradients = [{} for _ in groups]
-    for found, group in zip(gradients, groups, strict=True):
-        for i, weight in enumerate(group["params"]):
-            gradient = weight.grad if pairs is None else given.get(weight)
-            if gradient is None:
-                continue
-            # PyTorch has checked a dense `.grad`.
-            is_checked = pairs is None and gradient.layout is torch.strided
-            if not (is_checked and gradient.dtype is weight.dtype and weight.dtype in FLOATS):
-                gradient = _checked_gradient(owner, gradient, weight)
-            found[i] = placed_like(gradient, weight) if PROCESS_GROUPS else gradient
-    if pairs and sum(map(len, gradients)) != len([g for g, _ in pairs if g is not None]):
+    gradients = [
+        {i: _checked(owner, given[w], w) for i, w in enumerate(group["params"]) if w in given}
+        for group in groups
+    ]
+    if sum(map(len, gradients)) != len([g for g, _ in pairs if g is not None]):
         raise ValueError(
             f"{owner}: grads_and_vars must hold (gradient, parameter) pairs, with each "
             "parameter at most once and among those that the optimizer was made with"
@@ -49,12 +57,25 @@ def collected(
     return gradients
 
 
+def _from_grads(owner: str, weights: Sequence[Tensor]) -> dict[int, Tensor]:
+    found = {}
+    for i, weight in enumerate(weights):
+        if (gradient := weight.grad) is not None:
+            dtype = weight.dtype
+            # PyTorch has checked the shape and the device of a dense `.grad`.
+            is_fit = gradient.layout is _DENSE and gradient.dtype is dtype and dtype in _FLOATS
+            if not is_fit:
+                gradient = _checked(owner, gradient, weight)
+            found[i] = gradient
+    return found
+
+
 def is_declared_dense(weight: Tensor) -> bool:
     """Whether the user has asked for the update of a dense gradient, with `sparse = False`."""
     return getattr(weight, "sparse", None) is False
 
 
-def _checked_gradient(owner: str, gradient: Any, weight: Tensor) -> Tensor:
+def _checked(owner: str, gradient: Any, weight: Tensor) -> Tensor:
     """`gradient` in the weight's dtype, and dense unless it is made of rows."""
     if isinstance(gradient, Tensor) and gradient.layout is not torch.strided:
         is_rows = (
@@ -69,6 +90,14 @@ def _checked_gradient(owner: str, gradient: Any, weight: Tensor) -> Tensor:
             f"parameter has shape {list(weight.shape)} on {weight.device}"
         )
     return gradient if gradient.dtype == weight.dtype else gradient.to(weight.dtype)
+
+
+def alters_gradients(group: Group) -> bool:
+    """Whether any option stands between the gradients and the update."""
+    for name in _ALTERING:  # noqa: SIM110 (a generator would cost twice as much)
+        if group.get(name) is not None:
+            return True
+    return False
 
 
 def unscaled(found: dict[int, Tensor], group: Group, generation: Generation) -> dict[int, Tensor]:

@@ -1,5 +1,6 @@
 """What callers see of every optimizer here, whether it updates weights or wraps others."""
 
+import functools
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -7,6 +8,7 @@ import torch
 from torch import Tensor
 
 from .._core.arguments.plain import unwrapped
+from .._core.torch_internals import is_step_observed
 from .gradients import Gradients, Group, collected
 
 
@@ -35,6 +37,18 @@ class Interface(torch.optim.Optimizer):
 
     def _take_loaded(self, groups: list[Group], state: Mapping[Any, Any]) -> None:
         raise NotImplementedError
+
+    @staticmethod
+    def profile_hook_step(func: Callable[..., Any]) -> Callable[..., Any]:
+        """PyTorch's wrapper runs hooks and labels the step, which is a tenth of a small one."""
+        wrapped = torch.optim.Optimizer.profile_hook_step(func)
+
+        @functools.wraps(func)
+        def step(self: Interface, *args: Any, **kwargs: Any) -> Any:
+            is_needed = torch.compiler.is_compiling() or is_step_observed(self)
+            return (wrapped if is_needed else func)(self, *args, **kwargs)
+
+        return step
 
     def scale_loss(self, loss: Tensor) -> Tensor:
         """The loss to differentiate. A step divides the gradients by the same scale."""
@@ -66,14 +80,16 @@ class Interface(torch.optim.Optimizer):
                 "this step's count and rate. Capture the forward and backward passes, and call "
                 "step() after each replay."
             )
-        with torch.enable_grad():
-            loss = None if closure is None else closure()
+        loss = None
+        if closure is not None:
+            with torch.enable_grad():
+                loss = closure()
         if self._awaits_scale_loss and grads_and_vars is None:
             raise RuntimeError(
                 f"{owner}: a step divides the gradients by the loss scale, but no loss has been "
                 "scaled. Call optimizer.scale_loss(loss).backward()."
             )
-        with torch.no_grad():
+        with torch.set_grad_enabled(False):
             gradients = collected(owner, self.param_groups, grads_and_vars)
             if any(gradients):
                 (self._step if grads_and_vars is None else self._apply)(gradients)

@@ -38,7 +38,7 @@ def slots_in(state: dict[str, Any], weight: Tensor, firsts: Firsts) -> list[Tens
     slots, dtype, device = [], weight.dtype, weight.device
     for name, first in firsts.items():
         slot = state.get(name)
-        if slot is None or slot.dtype != dtype or slot.device != device:
+        if slot is None or slot.dtype is not dtype or slot.device != device:
             fresh = _made(first, weight)
             # A slot that never changed is made anew, so that a wider dtype holds it exactly.
             if not (slot is None or slot.is_meta or slot.equal(fresh.to(slot))):

@@ -4,10 +4,11 @@ They are Python's floats, which cost least. Under torch.compile they are 0-d ten
 graph serves every step.
 """
 
+import ctypes
+
 import torch
 from torch import Tensor
 
-from .._core.arguments.convert import as_single
 from .gradients import Group
 from .options import LEGACY, Generation
 from .rules import Number
@@ -23,7 +24,7 @@ def single(number: Number) -> Number:
     """As float32 holds it. TensorFlow rounds most constants so, even for float64 weights."""
     if torch.compiler.is_compiling():
         return (torch.ones((), dtype=torch.float64, device="cpu") * number).float().double()
-    return as_single(number)
+    return ctypes.c_float(number).value
 
 
 def least(a: Number, b: Number) -> Number:
@@ -43,9 +44,10 @@ class Step:
     ) -> None:
         self.given_rate, self._is_scheduled = rate, is_scheduled
         self._group, self._is_legacy = group, generation is LEGACY
-        self._is_double = bool(group["params"]) and group["params"][0].dtype == torch.float64
-        # Counts from 1.
-        self.t = number_of(iterations_of(group)) + 1
+        # Both count from 1. Where gradients accumulate, `t` counts the updates alone.
+        self.count = number_of(group["step"]) + 1
+        turns = group.get("gradient_accumulation_steps")
+        self.t = (self.count - 1) // int(turns) + 1 if turns else self.count
         decay = group["decay"] if self._is_legacy else 0
         self.rate = rate / (1 + single(decay) * (self.t - 1)) if decay else rate
         self.products: dict[str, Number] = {}
@@ -63,8 +65,8 @@ class Step:
 
     def power(self, beta: float) -> Number:
         """beta^t in the precision of the weights, whose rounding shows in 1 − beta^t."""
-        power = single(beta) ** self.t
-        return power if self._is_double else single(power)
+        power, weights = single(beta) ** self.t, self._group["params"]
+        return power if weights and weights[0].dtype == torch.float64 else single(power)
 
     def product(self, name: str, factor: Number, *, is_single: bool = False) -> Number:
         """The product of `factor` over this step and all before."""
