@@ -85,6 +85,7 @@ bench: tools $(VENV)/tensorflow/2.22.0/.installed $(VENV)/peers/.installed
 	PYTHONPATH=$(VENV)/tensorflow/2.22.0:$(VENV)/peers $(PYTHON) -m benchmarks.race $(BENCH)
 	OMP_PROC_BIND=true $(PYTHON) -m benchmarks.optimizers
 	PYTHONPATH=$(VENV)/tensorflow/2.22.0 $(PYTHON) -m benchmarks.ported
+	PYTHONPATH=$(VENV)/tensorflow/2.22.0 $(PYTHON) -m benchmarks.frozen_backbone
 	$(PYTHON) -m benchmarks.gradients_overhead
 
 install: tfgrad_torch/libtfgrad.so

@@ -36,6 +36,31 @@ def gradients_by_block(port, batch, sharded=True):
     return {name: whole(weight.grad).to_dense() for name, weight in port.named_parameters()}
 
 
+class _Student(torch.nn.Module):
+    def __init__(self, teacher):
+        super().__init__()
+        self.teacher, self.head = teacher, torch.nn.Linear(3, 1)
+        self.register_buffer("own", torch.zeros(1))
+
+    def forward(self, x):
+        return self.head(self.teacher(x) if dist.get_rank() else x)
+
+
+def buffers_after_ranks_part(port, compiled):
+    """Each rank adds its number to every buffer, before DDP and again after the first step."""
+    student = _Student(copy.deepcopy(port))
+    model, found = None, []
+    for _ in range(2):
+        for buffer in student.buffers():
+            buffer += dist.get_rank()
+        if model is None:
+            model = torch.nn.parallel.DistributedDataParallel(student)
+            model = torch.compile(model, backend="aot_eager") if compiled else model
+        model(torch.ones(2, 3, dtype=student.head.weight.dtype)).sum().backward()
+        found.append({name: buffer.clone() for name, buffer in student.named_buffers()})
+    return found
+
+
 def mirrored_steps(port, batches, compiled=False):
     """This rank's result for each batch of pairs, and its state afterwards."""
     port = copy.deepcopy(port)  # The ranks were sent the same shared memory.

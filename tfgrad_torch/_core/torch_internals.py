@@ -387,6 +387,11 @@ def active_ddp() -> Any:
     return torch.nn.parallel.DistributedDataParallel._active_ddp_module
 
 
+def is_traced_whole(ddp: Any) -> bool:
+    """Whether it has the reducer that the compiler can trace. Then it broadcasts no buffers."""
+    return getattr(ddp, "_use_python_reducer", False)
+
+
 def leave_out_of_broadcasts(ddp: Any, buffer: str) -> None:
     ddp.parameters_to_ignore.add(buffer)
     ddp.named_module_buffers.pop(buffer, None)

@@ -9,8 +9,11 @@ from collections.abc import Mapping, Sequence
 from os import PathLike
 from typing import Any
 
+from torch.nn.modules.module import register_module_module_registration_hook
+
 from .._core.surface.registry import public
 from .._core.surface.releases import DEFAULT, RELEASES, Rules
+from .broadcasts import note_submodule
 from .frontends import import_tensorflow
 from .ir.names import is_plain_identifier
 from .port import ORIGINS, Origin, Port
@@ -20,6 +23,8 @@ _CONSTRAINED = (
     "port.optimizer_from(keras_optimizer) applies them. With any other, call "
     "port.apply_constraints() after each step."
 )
+
+register_module_module_registration_hook(note_submodule)
 
 
 @public("from_tensorflow")

@@ -15,7 +15,7 @@ import torch
 import tfgrad_torch as tg
 from examples import distributed, mixture_of_experts, training
 from tests.distributed.conftest import ranks  # noqa: F401
-from tests.distributed.ports import mirrored_steps, trained_weights
+from tests.distributed.ports import buffers_after_ranks_part, mirrored_steps, trained_weights
 from tests.docs import ROOT
 from tests.running import assert_close
 from tfgrad_torch.importer.frontends.arrays import unwrapped
@@ -123,6 +123,17 @@ def test_each_rank_does_what_a_mirrored_replica_does(ranks, make, how):  # noqa:
             variable = unwrapped(ORIGINS[port].variables[link.number])
             own = strategy.experimental_local_results(variable)[rank]
             assert_same(state[link.key], in_layout(link, own), 1e-9)
+
+
+@pytest.mark.sampled(1)
+@pytest.mark.parametrize("compiled", [False, True])
+def test_frozen_weights_are_sent_once_though_one_rank_alone_calls_the_port(ranks, compiled):  # noqa: F811
+    frozen = tf.keras.layers.Dense(3, trainable=False, dtype="float32", name="frozen")
+    port = tg.from_tensorflow(tf.keras.Sequential([tf.keras.Input([3], dtype="float32"), frozen]))
+    (start, _), (first, second) = ranks.run(buffers_after_ranks_part, port, compiled)
+    assert list(start) == ["own", "teacher.frozen.kernel", "teacher.frozen.bias"]
+    assert_close(first, start)
+    assert_close(second, {name: x if name == "own" else x + 1 for name, x in start.items()})
 
 
 def torchrun(folder):
