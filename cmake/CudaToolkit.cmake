@@ -45,7 +45,7 @@ function(tfgrad_find_cuda)
   # This finds a host compiler that is too new, and missing headers.
   set(probe "${PROJECT_BINARY_DIR}/cuda_probe.cu")
   file(WRITE "${probe}" "#include <cuda_pipeline_primitives.h>\n#include <bit>\n"
-    "__global__ void probe(const __grid_constant__ int) {}\n")
+    "#include <cub/version.cuh>\n__global__ void probe(const __grid_constant__ int) {}\n")
   execute_process(COMMAND ${command} -v -c "${probe}" -o "${probe}.o"
     RESULT_VARIABLE failed OUTPUT_VARIABLE log ERROR_VARIABLE log)
   if(failed)

@@ -164,4 +164,5 @@ GPU_CASES = [
     *_both_shapes(MOVES[:1], "shuffled"),
     *_both_shapes(("segment_sum", "unsorted_segment_sum"), "one huge segment"),
     *{case.op: case for case in COMMON + BAGS}.values(),
+    Case("top_k 40", shape=(ELEMENTS,)),  # One long row, as in retrieval.
 ]

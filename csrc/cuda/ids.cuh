@@ -90,6 +90,18 @@ struct Order {
   TFGRAD_DEVICE int64_t row(int64_t entry, int64_t position) const {
     return is_permuted() ? entry & row_mask() : position;
   }
+  // In a sorted order, the first position of [low, high) with at least that id, or else `high`.
+  TFGRAD_DEVICE int64_t start_of(int64_t wanted, int64_t low, int64_t high) const {
+    while (low < high) {
+      const int64_t middle = (low + high) / 2;
+      if (id(entries[middle]) < wanted) {
+        low = middle + 1;
+      } else {
+        high = middle;
+      }
+    }
+    return low;
+  }
 };
 
 }  // namespace tfgrad::cuda

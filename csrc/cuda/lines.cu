@@ -90,52 +90,78 @@ struct Team : Members {
   }
 };
 
-// Each member offers the first of its own elements that is left. A round takes the first offer.
+// A team finds the k largest of one piece of a row's candidates. Each member offers the first of
+// its own elements that is left, and a round takes the first offer.
 template <class T>
 struct FindLargest {
   using Ranked = functors::Ranked<T>;
   using Shared = typename Team<Ranked>::Shared;
-  static constexpr int kResidentBlocks = 4;  // Against spills.
+  static constexpr int kResidentBlocks = sizeof(T) == 8 ? 3 : 4;  // Against spills.
 
   const T* x;
-  int64_t* places;
   int64_t rows, length, k;
+  // The places of `count` elements of each row. Null stands for all of them.
+  const int64_t* candidates;
+  int64_t count;
+  // The last piece also takes what is left over, so that each has at least k.
+  int64_t pieces, piece_length;
   int team_size;
+  int64_t* places;
 
   TFGRAD_DEVICE void operator()(Shared& shared) const {
     const Team<Ranked> team{{team_size}, shared};
-    const int64_t row = grid_thread() / team_size;
+    const int64_t task = grid_thread() / team_size, row = task / pieces, piece = task % pieces;
+    const int64_t begin = piece * piece_length;
+    const int64_t own = row >= rows ? 0 : piece == pieces - 1 ? count - begin : piece_length;
     const auto first_after = [&](Ranked taken) {
       Ranked first{T(-INFINITY), length};
-      team.each(row < rows ? length : 0, [&](int64_t i) {
-        const Ranked element{x[row * length + i], i};
+      team.each(own, [&](int64_t i) {
+        const int64_t place =
+            candidates == nullptr ? begin + i : candidates[row * count + begin + i];
+        const Ranked element{x[row * length + place], place};
         if (taken.precedes(element) && element.precedes(first)) first = element;
       });
       return first;
     };
     Ranked mine = first_after({T(NAN), -1});
-    for (int64_t round = 0; round < k; ++round) {
+    for (int round = 0; round < k; ++round) {
       const Ranked taken =
           team.fold(mine, [](Ranked a, Ranked b) { return b.precedes(a) ? b : a; });
-      if (row < rows && taken.place == mine.place) {
-        places[row * k + round] = mine.place;
+      if (own > 0 && taken.place == mine.place) {
+        places[task * k + round] = mine.place;
         mine = first_after(mine);
       }
     }
   }
 };
 
+// Where the rows are too few to fill the device, long ones are cut into pieces, whose largest are
+// the candidates of the next launch. Ties go by place, so the cuts do not change the result.
 Tensor largest(Tensor x, int64_t k) {
+  constexpr int64_t kPieceLength = 16 * kThreads, kRowsPerMultiprocessor = 8;
+  static_assert(kPieceLength >= 2 * kMostLargest, "each launch must leave fewer candidates");
   const Lines rows("largest", x, -1);
   const Tensor out = empty_places(rows, k);
   const Stream stream("largest", x);
+  const bool cuts = rows.outer < kRowsPerMultiprocessor * stream.multiprocessors();
   dispatch<kPrecise>(x.scalar_type(), [&](auto type) {
     using T = typename decltype(type)::type;
-    const int team = Members::size_for(rows.length);
-    stream.launch_threads(rows.outer * team,
-                          FindLargest<T>{static_cast<const T*>(rows.x.const_data_ptr()),
-                                         static_cast<int64_t*>(out.mutable_data_ptr()), rows.outer,
-                                         rows.length, k, team});
+    Scratch<int64_t> candidates;
+    for (int64_t count = rows.length;;) {
+      const int64_t pieces = cuts ? std::max<int64_t>(count / kPieceLength, 1) : 1;
+      auto found =
+          pieces > 1 ? stream.scratch<int64_t>(rows.outer * pieces * k) : Scratch<int64_t>();
+      const int team = Members::size_for(count / pieces);
+      int64_t* const places =
+          pieces > 1 ? found.data() : static_cast<int64_t*>(out.mutable_data_ptr());
+      stream.launch_threads(
+          rows.outer * pieces * team,
+          FindLargest<T>{static_cast<const T*>(rows.x.const_data_ptr()), rows.outer, rows.length, k,
+                         candidates.data(), count, pieces, kPieceLength, team, places});
+      if (pieces == 1) return;
+      candidates = std::move(found);
+      count = pieces * k;
+    }
   });
   return out;
 }

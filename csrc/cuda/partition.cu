@@ -17,15 +17,7 @@ struct FindStarts {
   TFGRAD_DEVICE void operator()() const {
     const int64_t partition = grid_thread();
     if (partition > size) return;
-    int64_t low = 0;
-    for (int64_t high = count; low < high;) {
-      const int64_t middle = (low + high) / 2;
-      if (order.id(order.entries[middle]) < partition) {
-        low = middle + 1;
-      } else {
-        high = middle;
-      }
-    }
+    const int64_t low = order.start_of(partition, 0, count);
     starts[partition] = low;
     if (partition < size) return;
     const int64_t stray = low < count ? order.row(order.entries[low], low) : -1;

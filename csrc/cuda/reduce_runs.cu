@@ -23,8 +23,7 @@ SortedRows sort_level(const Stream& stream, RunLevel& level, int64_t count, int6
   const bool carries = row_bytes == kCargoBytes && level.targets.size <= INT32_MAX &&
                        widest_word(address(level.rows) | level.stride) >= kCargoBytes;
   const Ids cargo = carries ? Ids{level.rows, level.stride / kCargoBytes, false} : Ids{};
-  SortedRows by_id(stream, level.order.entries, count, level.targets.size,
-                   {.cargo = cargo, .gate = level.gate});
+  SortedRows by_id(stream, level.order.entries, count, level.targets.size, {.cargo = cargo});
   level.order = *by_id;
   if (carries) {
     level.rows = static_cast<const char*>(level.order.entries.data);

@@ -208,7 +208,7 @@ struct RunReducer {
 };
 
 // Reduces the call's rows, after sorting an order that is not `sorted`. With a `gate`, it computes
-// a gradient's `rest`, and only if the gate is open.
+// a gradient's `rest`, and only if the gate is open. The sort runs either way.
 void reduce_runs(const Stream& stream, const RunReducer& reducer, const RowsCall& call,
                  const Order& order, bool sorted, const ByteRows& rows, const RunTargets& targets,
                  const uint8_t* gate = nullptr);

@@ -10,7 +10,6 @@ struct SortOptions {
   bool inverts = false;
   // If given, 32 bits for each row, which its entry holds in place of its position.
   Ids cargo{};
-  const uint8_t* gate = nullptr;
 };
 
 // The order of `count` rows by id. Ids outside [0, size) come last, with the id `size`.
@@ -22,7 +21,7 @@ class SortedRows {
   const Order& operator*() const { return order_; }
 
  private:
-  Scratch<int64_t> entries_;
+  Scratch<uint64_t> entries_;
   Order order_{};
 };
 

@@ -40,6 +40,12 @@ class Stream {
     launch(ceil_div(threads, kThreads), kernel);
   }
 
+  // For a library's function, which takes the stream's handle and returns a status.
+  template <class Call>
+  void queue(const Call& call) const {
+    check(call(handle_));
+  }
+
   template <class T>
   Scratch<T> scratch(int64_t count) const {
     return {count, beside_};

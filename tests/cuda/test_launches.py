@@ -95,6 +95,23 @@ def test_one_huge_segment_is_shared_among_blocks(name):
     assert controls.largest_grid >= 10
 
 
+def test_one_long_row_is_shared_among_blocks():
+    with emulator.controlled() as controls, EMULATED.context():
+        torch.ops.tfgrad.largest(torch.rand(1, 50_000), 2)
+    assert controls.largest_grid >= 10
+
+
+def test_a_long_sum_of_rows_is_taken_in_stretches_in_any_order_of_threads():
+    def total(**settings):
+        ids = torch.zeros(2**15 + 5, dtype=torch.int64)
+        with emulator.controlled(capturing=True, **settings), EMULATED.context():
+            return torch.ops.tfgrad.sum_rows(torch.tensor([0.1]), ids, ids, None, 1)
+
+    assert_same_bits(total(), total(backwards=True))
+    # One running sum would be out by 3e-4.
+    assert total().item() == pytest.approx(0.1 * (2**15 + 5), rel=2e-6)
+
+
 @pytest.mark.parametrize("name", ["segment_max", "unsorted_segment_prod", "dynamic_stitch"])
 def test_every_launch_is_checked(name):
     with emulator.controlled() as controls:

@@ -9,6 +9,7 @@ import tfgrad_torch as tg
 from tests.backends import PORTABLE
 from tests.op_table import Sample
 from tests.running import assert_same_bits, scrambled
+from tfgrad_torch._kernels.row_sums import SumRows
 from tfgrad_torch._kernels.segment_values import scanned_product
 
 from .helpers import (
@@ -120,7 +121,7 @@ def test_atomic_sums_keep_subnormals(gpu):
 @pytest.mark.parametrize(
     ("count", "size"), [(2049, 1), (60_000, 1023), (5000, 1024), (3000, 2**20 + 1)]
 )
-def test_the_sort_is_stable_in_any_number_of_passes(count, size, gpu):
+def test_the_sort_is_stable_for_ids_of_any_width(count, size, gpu):
     ids = torch.randint(size, (count,))
     if size < 2**20:
         assert_matches_portable("dynamic_partition", Sample(torch.arange(count), ids, size), gpu)
@@ -215,3 +216,36 @@ def test_the_portable_product_that_a_gpu_falls_back_on(count):
     rows, slots = exact_data("prod", count, 2) * 1j, torch.randint(3, (count,)) * 2
     expected = torch.stack([rows[slots == slot].prod(0) for slot in range(6)])
     assert_same_bits(scanned_product(rows, slots, 6), expected)
+
+
+@pytest.mark.parametrize("is_weighted", [False, True])
+@pytest.mark.parametrize(
+    ("count", "width", "dtype"),
+    [
+        (31, 2, torch.float64),
+        (1024, 1, torch.float16),
+        (3000, 5, torch.float32),
+        (80_000, 1, torch.float32),
+    ],
+)
+def test_long_sums_of_rows_take_stretches_of_every_level(count, width, dtype, is_weighted, gpu):
+    table, sources = small_integers(50, width, dtype=dtype), torch.randint(-1, 51, (count,))
+    weights = small_integers(count).to(torch.promote_types(dtype, torch.float32))
+    # Of the skewed targets, some are out of range, and some of the 300 have no entry.
+    skewed = (torch.rand(count) ** 40 * 310).long().where(torch.rand(count) < 0.99, -1)
+    for targets in (skewed, 299 - skewed, torch.full([count], 7)):
+        inputs = table, sources, targets, weights if is_weighted else None
+        with gpu.context():
+            found = SumRows.call(*[x if x is None else x.to(gpu.device) for x in inputs], 300)
+        assert_same_bits(found.cpu() + 0, SumRows.portable(*inputs, 300) + 0)
+
+
+@pytest.mark.parametrize(
+    ("rows", "length", "k"), [(3, 8191, 5), (2, 8192, 1), (3, 13_000, 40), (1, 2**18 + 9, 128)]
+)
+def test_long_rows_are_searched_in_pieces(rows, length, k, gpu):
+    x = torch.randn(rows, length).round(decimals=1)
+    x[0, -2:], x[0, 4095:4097], x[1:2, 3:] = torch.nan, torch.inf, -torch.inf
+    with gpu.context():
+        found = torch.ops.tfgrad.largest(x.to(gpu.device), k)
+    assert torch.equal(found.cpu(), x.argsort(descending=True, stable=True, dim=-1)[:, :k])

@@ -18,16 +18,7 @@ inline void __syncthreads(int line = __builtin_LINE()) {
 inline int __syncthreads_or(int vote, int line = __builtin_LINE()) {
   return shim::meet(shim::Meeting::kBlockBarrier, vote, line);
 }
-inline void __syncwarp(int line = __builtin_LINE()) {
-  shim::meet(shim::Meeting::kWarpBarrier, false, line);
-}
-inline unsigned __ballot_sync(unsigned lanes, int vote, int line = __builtin_LINE()) {
-  if (lanes != 0xffffffff) shim::die("only whole warps can vote", line);
-  return shim::meet(shim::Meeting::kWarpVote, vote, line);
-}
 
-inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
-inline int __ffs(int bits) { return __builtin_ffs(bits); }
 inline unsigned __umulhi(unsigned a, unsigned b) { return uint64_t{a} * b >> 32; }
 
 namespace shim {

@@ -23,7 +23,6 @@ Index thread_index, block_index;
 
 namespace {
 
-constexpr int kWarps = kBlockThreads / kWarpThreads;
 const bool kSeeksRaces = __tsan_create_fiber != nullptr;
 
 // ThreadSanitizer orders what precedes a token's release before what follows its acquisition.
@@ -39,8 +38,8 @@ struct Context {
 struct Fiber : Context {
   Meeting meeting;
   int line;
-  unsigned votes;
-  unsigned block_barriers, warp_barriers;
+  bool vote;
+  unsigned barriers;
   PendingCopies pending;
 };
 
@@ -51,7 +50,7 @@ struct Crew {
   void* shared;
   // Barriers alternate between two tokens. With one, a thread that is slow to leave a barrier would
   // acquire what a quick one has released at the next.
-  Token block_tokens[2], warp_tokens[kWarps][2];
+  Token tokens[2];
 };
 
 Context host;
@@ -110,35 +109,21 @@ unsigned nth(unsigned n, unsigned count, bool backwards) { return backwards ? co
 
 void check_together(const Fiber& a, const Fiber& b) {
   if (a.meeting != b.meeting || a.line != b.line) {
-    die("threads diverged around a barrier or a vote", a.line != 0 ? a.line : b.line);
-  }
-}
-
-// Runs a warp until it needs the rest of its block, and returns its last votes.
-unsigned run_warp(unsigned warp, bool backwards) {
-  Fiber* const lanes = crew->fibers + warp * kWarpThreads;
-  for (;;) {
-    unsigned votes = 0;
-    for (unsigned n = 0; n < kWarpThreads; ++n) {
-      const unsigned lane = nth(n, kWarpThreads, backwards);
-      thread_index.x = warp * kWarpThreads + lane;
-      switch_to(lanes[lane], host);
-      check_together(lanes[lane], lanes[nth(0, kWarpThreads, backwards)]);
-      votes |= lanes[lane].votes << lane;
-    }
-    if (lanes->meeting == Meeting::kBlockBarrier || lanes->meeting == Meeting::kExit) return votes;
-    for (unsigned lane = 0; lane < kWarpThreads; ++lane) lanes[lane].votes = votes;
+    die("threads diverged around a barrier", a.line != 0 ? a.line : b.line);
   }
 }
 
 void run_block(bool backwards) {
   do {
     bool any = false;
-    for (unsigned n = 0; n < kWarps; ++n)
-      any |= run_warp(nth(n, kWarps, backwards), backwards) != 0;
+    for (unsigned n = 0; n < kBlockThreads; ++n) {
+      thread_index.x = nth(n, kBlockThreads, backwards);
+      switch_to(current(), host);
+      any |= current().vote;
+    }
     for (Fiber& fiber : crew->fibers) {
       check_together(fiber, crew->fibers[0]);
-      fiber.votes = any;
+      fiber.vote = any;
     }
   } while (crew->fibers[0].meeting != Meeting::kExit);
 }
@@ -154,21 +139,16 @@ void die(const char* reason, int line) {
 
 PendingCopies& pending_copies() { return current().pending; }
 
-unsigned meet(Meeting meeting, bool vote, int line) {
-  if (!on_fibers) die("a kernel with no Shared struct used a barrier or a vote", line);
+bool meet(Meeting meeting, bool vote, int line) {
+  if (!on_fibers) die("a kernel with no Shared struct used a barrier", line);
   Fiber& me = current();
-  me.meeting = meeting, me.votes = vote, me.line = line;
-  // A vote orders no memory. An exit orders the crew's next block, which reuses its shared memory.
-  Token* token = nullptr;
-  if (meeting == Meeting::kWarpBarrier) {
-    token = &crew->warp_tokens[thread_index.x / kWarpThreads][me.warp_barriers++ % 2];
-  } else if (meeting != Meeting::kWarpVote) {
-    token = &crew->block_tokens[me.block_barriers++ % 2];
-  }
-  if (token != nullptr) release(*token);
+  me.meeting = meeting, me.vote = vote, me.line = line;
+  // An exit orders memory too, since the crew's next block reuses its shared memory.
+  Token& token = crew->tokens[me.barriers++ % 2];
+  release(token);
   switch_to(host, me);
-  if (token != nullptr) acquire(*token);
-  return me.votes;
+  acquire(token);
+  return me.vote;
 }
 
 void run_grid(unsigned blocks, size_t shared_bytes, const void* its_kernel, Body its_body,

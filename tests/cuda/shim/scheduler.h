@@ -6,7 +6,7 @@
 
 namespace shim {
 
-inline constexpr int kBlockThreads = 256, kWarpThreads = 32;
+inline constexpr int kBlockThreads = 256;
 
 struct Index {
   unsigned x;
@@ -25,15 +25,15 @@ struct PendingCopies {
 };
 PendingCopies& pending_copies();
 
-enum class Meeting { kBlockBarrier, kWarpBarrier, kWarpVote, kExit };
+enum class Meeting { kBlockBarrier, kExit };
 
-// Waits for the rest of the block or warp, and aborts unless all come to the same meeting at the
-// same line. Returns the votes: a bit for each lane of a warp, or whether any in a block was true.
-unsigned meet(Meeting meeting, bool vote, int line);
+// Waits for the rest of the block, and aborts unless all come to the same meeting at the same line.
+// Returns whether any vote was true.
+bool meet(Meeting meeting, bool vote, int line);
 
 using Body = void (*)(const void* kernel, void* shared);
 
-// `backwards` reverses the order of blocks, warps and lanes.
+// `backwards` reverses the order of blocks and threads.
 void run_grid(unsigned blocks, size_t shared_bytes, const void* kernel, Body body, bool backwards);
 
 [[noreturn]] void die(const char* reason, int line = 0);
