@@ -15,6 +15,7 @@ from typing import Any
 import torch
 import torch.distributed as dist
 from torch import nn
+from torch.multiprocessing.spawn import spawn
 from torch.nn.parallel import DistributedDataParallel
 
 import tfgrad_torch as tg
@@ -76,4 +77,4 @@ def run_rank(rank: int, folder: str, ports: dict[str, nn.Module]) -> None:
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as temporary:
         arguments = temporary, {name: ported(name) for name in BACKBONES}
-        torch.multiprocessing.spawn(run_rank, arguments, RANKS)
+        spawn(run_rank, arguments, RANKS)

@@ -56,9 +56,21 @@ def buffers_after_ranks_part(port, compiled):
         if model is None:
             model = torch.nn.parallel.DistributedDataParallel(student)
             model = torch.compile(model, backend="aot_eager") if compiled else model
-        model(torch.ones(2, 3, dtype=student.head.weight.dtype)).sum().backward()
+        model(torch.ones(2, 3)).sum().backward()
         found.append({name: buffer.clone() for name, buffer in student.named_buffers()})
     return found
+
+
+def results_of_uneven_inputs(port):
+    """The first rank has no batch, and the second has three."""
+    model = torch.nn.parallel.DistributedDataParallel(_Student(copy.deepcopy(port)))
+    results = []
+    with model.join():
+        for _ in range(3 * dist.get_rank()):
+            result = model(torch.ones(2, 3))
+            result.sum().backward()
+            results.append(result.detach())
+    return results
 
 
 def mirrored_steps(port, batches, compiled=False):

@@ -392,6 +392,10 @@ def is_traced_whole(ddp: Any) -> bool:
     return getattr(ddp, "_use_python_reducer", False)
 
 
+def allows_uneven_inputs(ddp: Any) -> bool:
+    return ddp._join_config.enable
+
+
 def leave_out_of_broadcasts(ddp: Any, buffer: str) -> None:
     ddp.parameters_to_ignore.add(buffer)
     ddp.named_module_buffers.pop(buffer, None)

@@ -10,7 +10,12 @@ from typing import Any
 from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
-from .._core.torch_internals import is_traced_whole, leave_out_of_broadcasts, never_compiled
+from .._core.torch_internals import (
+    allows_uneven_inputs,
+    is_traced_whole,
+    leave_out_of_broadcasts,
+    never_compiled,
+)
 from ..ports.holders import Holder
 from .port import Port
 
@@ -37,7 +42,8 @@ def _variables_in(root: nn.Module) -> list[str]:
 
 @never_compiled
 def _after_forward(ddp: DistributedDataParallel, *_: Any) -> None:
-    if ddp not in _SETTLED:
+    # Under `join()` a rank with no batch never comes here, and yet takes part in each broadcast.
+    if ddp not in _SETTLED and not allows_uneven_inputs(ddp):
         _SETTLED.add(ddp)
         for name in _variables_in(ddp.module):
             leave_out_of_broadcasts(ddp, name)

@@ -15,7 +15,12 @@ import torch
 import tfgrad_torch as tg
 from examples import distributed, mixture_of_experts, training
 from tests.distributed.conftest import ranks  # noqa: F401
-from tests.distributed.ports import buffers_after_ranks_part, mirrored_steps, trained_weights
+from tests.distributed.ports import (
+    buffers_after_ranks_part,
+    mirrored_steps,
+    results_of_uneven_inputs,
+    trained_weights,
+)
 from tests.docs import ROOT
 from tests.running import assert_close
 from tfgrad_torch.importer.frontends.arrays import unwrapped
@@ -125,12 +130,21 @@ def test_each_rank_does_what_a_mirrored_replica_does(ranks, make, how):  # noqa:
             assert_same(state[link.key], in_layout(link, own), 1e-9)
 
 
+def frozen_port():
+    frozen = tf.keras.layers.Dense(3, trainable=False, dtype="float32", name="frozen")
+    return tg.from_tensorflow(tf.keras.Sequential([tf.keras.Input([3], dtype="float32"), frozen]))
+
+
+def test_a_rank_may_join_with_no_batch_for_a_frozen_port(ranks):  # noqa: F811
+    idle, busy = ranks.run(results_of_uneven_inputs, frozen_port())
+    assert idle == []
+    assert_close(busy, [busy[0]] * 3)
+
+
 @pytest.mark.sampled(1)
 @pytest.mark.parametrize("compiled", [False, True])
 def test_frozen_weights_are_sent_once_though_one_rank_alone_calls_the_port(ranks, compiled):  # noqa: F811
-    frozen = tf.keras.layers.Dense(3, trainable=False, dtype="float32", name="frozen")
-    port = tg.from_tensorflow(tf.keras.Sequential([tf.keras.Input([3], dtype="float32"), frozen]))
-    (start, _), (first, second) = ranks.run(buffers_after_ranks_part, port, compiled)
+    (start, _), (first, second) = ranks.run(buffers_after_ranks_part, frozen_port(), compiled)
     assert list(start) == ["own", "teacher.frozen.kernel", "teacher.frozen.bias"]
     assert_close(first, start)
     assert_close(second, {name: x if name == "own" else x + 1 for name, x in start.items()})
