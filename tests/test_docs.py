@@ -43,7 +43,13 @@ def test_the_benchmark_runs_and_its_peer_agrees_with_us(tmp_path):
     left_out = ("compiled", "torch_scatter", "TensorFlow", "XLA")
     command = [
         *(sys.executable, "-m", "benchmarks.race", "--shrink=128", "--rounds=1", "--budget=0"),
-        *("--suite=common", "--suite=peers", "--suite=small", f"--chart={tmp_path / 'chart.png'}"),
+        *(
+            "--suite=common",
+            "--suite=peers",
+            "--suite=small",
+            "--suite=skewed",
+            f"--chart={tmp_path / 'chart.png'}",
+        ),
         *(f"--without={peer}" for peer in left_out),
     ]
     output = subprocess.check_output(command, cwd=ROOT, text=True)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .model_ops import MODEL_OPS, SMALL, Array, Shape
+from .model_ops import MODEL_OPS, SMALL, Array, Rng, Shape, zipf
 
 POINTWISE = ("div_no_nan", "mul_no_nan", "xdivy", "xlogy", "nextafter")
 MORE_POINTWISE = ("xlog1py", "reciprocal_no_nan")
@@ -16,6 +16,7 @@ MORE_SCATTER = (
 )
 ELEMENTS = 2**22
 WIDE, FLAT = 64, 1
+ZIPF = "Zipf ids"
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,10 @@ class Inputs:
     size: int = 0
 
 
+def _ids(case: Case, rng: Rng, size: int, count: int) -> Array:
+    return zipf(rng, size, count) if case.variant == ZIPF else rng.integers(size, size=count)
+
+
 def make_inputs(case: Case) -> Inputs:
     rng = np.random.default_rng(0)
     if case.shape:
@@ -65,7 +70,7 @@ def make_inputs(case: Case) -> Inputs:
 
     def values(*shape: int) -> Array:
         # Near 1, so that long products neither overflow nor sink into subnormals.
-        spread = 1e-3 if case.variant == "one huge segment" else 0.5
+        spread = 1e-3 if case.variant in ("one huge segment", ZIPF) else 0.5
         return np.exp(spread * (rng.random(shape, dtype=np.float32) - 0.5))
 
     if case.is_pointwise:
@@ -80,20 +85,20 @@ def make_inputs(case: Case) -> Inputs:
     rows, row = case.elements // case.width, () if case.width == FLAT else (case.width,)
     parts = 1000 if case.variant == "1,000 parts" else min(8, rows // 4)
     if case.op == "dynamic_partition":
-        return Inputs([values(rows, *row)], [rng.integers(parts, size=rows)], parts)
+        return Inputs([values(rows, *row)], [_ids(case, rng, parts, rows)], parts)
     if case.op == "dynamic_stitch":
         targets = np.arange(rows)
         if case.variant == "shuffled":
             targets = rng.permutation(rows)
-        elif case.variant == "many duplicates":
-            targets = rng.integers(rows // 4, size=rows)
+        elif case.variant in ("many duplicates", ZIPF):
+            targets = _ids(case, rng, rows // 4, rows)
         indices = [targets[m::parts].copy() for m in range(parts)]
         # Rows that share a target are equal, since the peers do not promise which one wins.
         table = values(int(targets.max()) + 1, *row)
         return Inputs([table[index] for index in indices], indices, len(table))
 
     size = 4 * rows if case.variant == "mostly empty" else max(rows // 16, 2)
-    ids = rng.integers(size, size=rows)
+    ids = _ids(case, rng, size, rows)
     if case.variant == "one huge segment":
         ids[rng.random(rows) < 0.5] = size // 2
     if case.variant != "mostly empty":
@@ -132,6 +137,7 @@ COMMON = _of_families(
     "cross-entropies",
 )
 BAGS = _of_families("bags")
+SKEWED = _both_shapes(SCATTER, ZIPF) + _of_families("skewed")
 HEADLINE = _both_shapes(SCATTER) + [Case(op) for op in POINTWISE]
 KERNELS = HEADLINE + _both_shapes(MORE_SCATTER) + [Case(op) for op in MORE_POINTWISE]
 EVERY_PEER = ("ours", "eager", "compiled", "torch_scatter", "TensorFlow", "XLA", "copy")
@@ -145,6 +151,7 @@ SUITES: dict[str, tuple[list[Case], tuple[str, ...]]] = {
         ("ours", "eager"),
     ),
     "bags": (BAGS, ("ours", "eager", "TensorFlow")),
+    "skewed": (SKEWED, ("ours", "eager", "torch_scatter", "TensorFlow")),
     "windows": (_of_families("windows"), ("ours", "eager", "eager NCHW")),
     "random": (_of_families("random"), ("ours", "eager")),
     "peers": (KERNELS, EVERY_PEER),
@@ -163,6 +170,7 @@ GPU_CASES = [
     Case("xlogy", variant="bfloat16"),
     *_both_shapes(MOVES[:1], "shuffled"),
     *_both_shapes(("segment_sum", "unsorted_segment_sum"), "one huge segment"),
+    *SKEWED,
     *{case.op: case for case in COMMON + BAGS}.values(),
     Case("top_k 40", shape=(ELEMENTS,)),  # One long row, as in retrieval.
 ]

@@ -33,6 +33,12 @@ def _near_one(rng: Rng, shape: Shape) -> Array:
     return np.exp(0.01 * _normal(rng, shape))
 
 
+def zipf(rng: Rng, size: int, count: int) -> Array:
+    """Ids below `size`. As in a vocabulary, id n comes in proportion to 1 / (n + 1)."""
+    weights = 1 / np.arange(1, size + 1)
+    return rng.choice(size, count, p=weights / weights.sum())
+
+
 def _data(*kinds: Callable[[Rng, Shape], Array]) -> Draw:
     return lambda rng, shape: ([kind(rng, shape) for kind in kinds], [])
 
@@ -43,6 +49,16 @@ def _picks(axis: int, batched: bool = False) -> Draw:
         return [_normal(rng, shape)], [rng.integers(shape[axis], size=count)]
 
     return draw
+
+
+def _skewed_picks(rng: Rng, shape: Shape) -> tuple[list[Array], list[Array]]:
+    return [_normal(rng, shape)], [zipf(rng, shape[0], shape[0])]
+
+
+def _skewed_updates(rng: Rng, shape: Shape) -> tuple[list[Array], list[Array]]:
+    """Updates of one row are equal, since the peers differ on which wins."""
+    ids = zipf(rng, shape[0], shape[0] // 2)
+    return [_near_one(rng, shape), _near_one(rng, shape)[ids]], [ids[:, None]]
 
 
 def _places(depth: int, table: bool = True, updates: bool = True) -> Draw:
@@ -67,11 +83,12 @@ def _shares(rng: Rng, shape: Shape) -> tuple[list[Array], list[Array]]:
     return [_normal(rng, shape)], [weights / weights.sum(-1, keepdims=True)]
 
 
-def _bags(length: int) -> Draw:
+def _bags(length: int, is_skewed: bool = False) -> Draw:
     def draw(rng: Rng, shape: Shape) -> tuple[list[Array], list[Array]]:
         bags = shape[0] // 16
         ids = np.repeat(np.arange(bags), length)
-        sources = rng.integers(shape[0], size=len(ids))
+        count = len(ids)
+        sources = zipf(rng, shape[0], count) if is_skewed else rng.integers(shape[0], size=count)
         return [_normal(rng, shape)], [sources, ids, np.arange(bags) * length]
 
     return draw
@@ -194,6 +211,15 @@ _add("bags", ((65536, 64), (16384, 256)), _bags(20), {
     "sparse.segment_sum of 20": _bag("sum"), "sparse.segment_mean of 20": _bag("mean")})
 _add("bags", ((262144, 16),), _bags(4), {
     "sparse.segment_sum of 4": _bag("sum"), "sparse.segment_mean of 4": _bag("mean")})
+
+def _add_skewed(name: str, shapes: tuple[Shape, ...], draw: Draw) -> None:
+    MODEL_OPS[f"{name}, Zipf ids"] = MODEL_OPS[name]._replace(
+        family="skewed", shapes=shapes, draw=draw)
+
+_add_skewed("gather rows", (TABLES[0], (262144, 8)), _skewed_picks)
+_add_skewed("tensor_scatter_nd_add", TABLES[:1], _skewed_updates)
+_add_skewed("tensor_scatter_nd_update", TABLES[:1], _skewed_updates)
+_add_skewed("sparse.segment_sum of 20", ((65536, 64),), _bags(20, is_skewed=True))
 
 # Layers of ResNet50, and then of MobileNetV2.
 _add("windows", ((8, 224, 224, 3),), _filtered(7, 64), {"conv2d 7×7 stride 2": _conv(7, 2)})

@@ -99,7 +99,7 @@ def _windows(results: list[Result]) -> list[str]:
     return [times_table(results), time, _memory(results, 1.1)]
 
 
-def _random(results: list[Result]) -> list[str]:
+def _none_behind(results: list[Result]) -> list[str]:
     return [times_table(results), target("Smallest lead", min(r.lead() for r in results), 1)]
 
 
@@ -191,8 +191,9 @@ _SECTIONS = {
     "common": ("The common ops", _common),
     "common-small": ("The common ops on 256 × 32", _small),
     "bags": ("Sums of looked-up rows", _bags),
+    "skewed": ("Zipf-distributed ids", _none_behind),
     "windows": ("Convolutions and pools", _windows),
-    "random": ("Random numbers", _random),
+    "random": ("Random numbers", _none_behind),
     "peers": ("Against every peer", _peers),
     "small": ("Eight elements", _small),
     "fusion": ("Under torch.compile", _fusion),
