@@ -1,7 +1,6 @@
 // Tensors through libtorch's stable ABI, and their allocation.
 #pragma once
 
-#include <torch/csrc/stable/library.h>
 #include <torch/csrc/stable/ops.h>
 #include <torch/csrc/stable/tensor.h>
 
@@ -11,19 +10,14 @@
 #include <string>
 #include <vector>
 
+#include "core/boxing.h"
+
 namespace tfgrad {
 
 using torch::headeronly::ScalarType;
 using torch::stable::Tensor;
 using Sizes = torch::headeronly::IntHeaderOnlyArrayRef;
 using Shape = std::vector<int64_t>;
-
-// A kernel in the form that the dispatcher calls. Unlike TORCH_BOX, it takes any template's name.
-template <auto kKernel>
-void boxed(StableIValue* stack, uint64_t arguments, uint64_t results) {
-  using Function = std::remove_pointer_t<decltype(kKernel)>;
-  torch::stable::detail::boxer<Function, kKernel>::boxed_fn(stack, arguments, results);
-}
 
 inline int64_t ceil_div(int64_t a, int64_t b) { return a / b + (a % b != 0); }
 

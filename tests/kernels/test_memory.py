@@ -1,5 +1,7 @@
 """What the kernels allocate, how they lay it out, and offsets past 32 bits."""
 
+import ctypes
+
 import pytest
 import torch
 
@@ -100,3 +102,27 @@ def test_a_failed_allocation_is_what_batch_size_finders_look_for():
     for x in (huge, huge[0]):
         with pytest.raises(torch.OutOfMemoryError, match="DefaultCPUAllocator: can't allocate mem"):
             tg.div_no_nan(x, huge[:, :1])
+
+
+class HeapFacts(ctypes.Structure):
+    """glibc's `mallinfo2`."""
+
+    _fields_ = (
+        ("before", ctypes.c_size_t * 7),
+        ("in_use", ctypes.c_size_t),
+        ("after", ctypes.c_size_t * 2),
+    )
+
+
+@needs_library
+@pytest.mark.skipif(not hasattr(ctypes.CDLL(None), "mallinfo2"), reason="needs glibc 2.33")
+def test_a_string_argument_does_not_leak():
+    facts, x = ctypes.CFUNCTYPE(HeapFacts)(("mallinfo2", ctypes.CDLL(None))), torch.ones(1)
+
+    def in_use_after(calls):
+        for _ in range(calls):
+            torch.ops.tfgrad.term("product", x, x, x, False)
+        return facts().in_use
+
+    before = in_use_after(100)
+    assert in_use_after(5000) - before < 5000 * 8
