@@ -1,6 +1,7 @@
 #include "core/tensor.h"
 
 #include <algorithm>
+#include <cstdlib>
 
 #ifdef __linux__
 #include <sys/mman.h>
@@ -24,6 +25,21 @@ Tensor with_huge_pages(Tensor tensor) {
   }
 #endif
   return tensor;
+}
+
+// An aligned block of glibc's has a sliver cut off each end. If a sliver lands in the thread's
+// cache of small blocks, the block cannot serve the same request once freed, and each step of a
+// loop gets cold memory. The stable ABI's handles have drained that cache, so fill it up again.
+void keep_block_reusable([[maybe_unused]] int64_t elements) {
+#ifdef __GLIBC__
+  constexpr int kCached = 7;
+  if (elements < 1 << 16) return;
+  for (size_t sliver = 24; sliver <= 104; sliver += 16) {
+    void* volatile blocks[kCached];
+    for (int i = 0; i < kCached; ++i) blocks[i] = std::malloc(sliver);
+    for (int i = 0; i < kCached; ++i) std::free(blocks[i]);
+  }
+#endif
 }
 
 // The stable ABI swallows the allocator's own error.
@@ -73,6 +89,7 @@ Tensor empty(Sizes sizes, ScalarType dtype, const Tensor& beside) {
   int32_t device_type;
   TORCH_ERROR_CODE_CHECK(aoti_torch_get_device_type(beside.get(), &device_type));
   const auto dtype_code = torch::stable::detail::to<int32_t>(torch::stable::detail::from(dtype));
+  if (beside.is_cpu()) keep_block_reusable(stride);
   AtenTensorHandle handle;
   if (aoti_torch_empty_strided(sizes.size(), sizes.data(), strides.data(), dtype_code, device_type,
                                beside.get_device_index(), &handle) != 0) {
