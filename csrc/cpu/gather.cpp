@@ -3,12 +3,13 @@
 
 namespace tfgrad::cpu {
 
-Tensor gather_rows(const RowsCall& call, const Tensor& table, const Tensor& id_tensor) {
+Tensor gather_rows(const RowsCall& call, const Tensor& table, const Tensor& id_tensor,
+                   int64_t depth) {
   const Tensor out = empty_gathered(call, id_tensor);
   if (out.numel() == 0) return out;
   const Ids all_ids(id_tensor);
-  const ByteRows rows(table, 1);
-  const int64_t size = table.size(0);
+  const ByteRows rows(table, depth);
+  const int64_t size = product({table.sizes().data(), static_cast<size_t>(depth)});
   char* const to = static_cast<char*>(out.mutable_data_ptr());
   const bool streamed = are_streamed({out});
   with_row_bytes(call.row_bytes(), streamed, [&](auto bytes) {

@@ -1,6 +1,7 @@
 // Keeping memory busy. Most of these loops do so little arithmetic that they wait on nothing else.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <cstring>
 
@@ -33,6 +34,17 @@ void prefetch_row(const V* table, int64_t row, int64_t width) {
   const int64_t bytes = width * sizeof(V);
   for (int64_t at = 0; at < bytes && at < 256; at += kLine) {
     __builtin_prefetch(row_address(row_address(table, row, bytes), at, 1));
+  }
+}
+
+// The C library writes zeros twice as fast as a loop can, since it need not read a line first.
+template <class V>
+void fill(V* to, int64_t count, V value) {
+  constexpr char kZeros[sizeof(V)] = {};
+  if (count > 0 && std::memcmp(&value, kZeros, sizeof(V)) == 0) {
+    std::memset(static_cast<void*>(to), 0, count * sizeof(V));
+  } else {
+    std::fill_n(to, count, value);
   }
 }
 

@@ -24,6 +24,12 @@ auto with_row_bytes(int64_t bytes, bool streamed, const Body& body) {
   return streamed && bytes % kLine == 0 ? body(StreamedBytes{bytes}) : body(bytes);
 }
 
+// Calls body(width), as a constant for rows of one element, whose loops then vanish.
+template <class Body>
+auto with_width(int64_t width, const Body& body) {
+  return width == 1 ? body(Constant<1>()) : body(width);
+}
+
 // Whether outputs are to be streamed, judged together.
 inline bool are_streamed(const std::vector<Tensor>& outputs) {
   int64_t bytes = 0;
@@ -40,26 +46,16 @@ inline void copy_row(char* to, const char* from, StreamedBytes bytes) {
   stream_lines(to, from, bytes);
 }
 
-// Copies a row, or writes zeros. For a row of one element a mask replaces the branch.
-template <class Bytes>
-void copy_row_if(bool condition, char* to, const char* from, Bytes bytes) {
-  condition ? copy_row(to, from, bytes) : (void)std::memset(to, 0, bytes);
-}
-template <int64_t kBytes>
-void copy_row_if(bool condition, char* to, const char* from, Constant<kBytes>) {
-  uint64_t row = 0;
-  std::memcpy(&row, from, kBytes);
-  row &= -static_cast<uint64_t>(condition);
-  std::memcpy(to, &row, kBytes);
-}
-
-// Leaves a row as it is, or zeroes it.
+// Leaves a row as it is, or zeroes it. For a row of one element a mask replaces the branch.
 inline void keep_row_if(bool condition, char* row, int64_t bytes) {
   if (!condition) std::memset(row, 0, bytes);
 }
 template <int64_t kBytes>
-void keep_row_if(bool condition, char* row, Constant<kBytes> bytes) {
-  copy_row_if(condition, row, row, bytes);
+void keep_row_if(bool condition, char* row, Constant<kBytes>) {
+  uint64_t value = 0;
+  std::memcpy(&value, row, kBytes);
+  value &= -static_cast<uint64_t>(condition);
+  std::memcpy(row, &value, kBytes);
 }
 
 // Prefetches ahead of a row that is about to be written, unless it goes around the cache.
@@ -90,6 +86,24 @@ __attribute__((noinline, flatten)) int64_t for_each_row(Range rows, Bytes,
   }
   while (kBatch > 1 && i < rows.end && visit(i)) ++i;
   return i;
+}
+
+// Calls visit(i) in order wherever is_chosen(i), and prefetch(i) a few turns before. Listing those
+// first spares a branch that cannot be predicted.
+template <class IsChosen, class Prefetch, class Visit>
+void for_each_chosen(Range positions, const IsChosen is_chosen, const Prefetch prefetch,
+                     const Visit visit) {
+  constexpr int64_t kBatch = 1024, kAhead = 16;
+  int64_t chosen[kBatch];
+  for (int64_t at = positions.begin; at < positions.end; at += kBatch) {
+    int64_t count = 0;
+    for (int64_t i = at; i < std::min(at + kBatch, positions.end); count += is_chosen(i++))
+      chosen[count] = i;
+    for (int64_t k = -kAhead; k < count; ++k) {
+      if (k + kAhead < count) prefetch(chosen[k + kAhead]);
+      if (k >= 0) visit(chosen[k]);
+    }
+  }
 }
 
 // Calls fill(i, place) to write each of `rows` of `out`, in order, and prefetch(i) as above. Rows
@@ -124,7 +138,7 @@ void write_rows(char* out, Range rows, Bytes bytes, bool streamed, const Prefetc
   write_in_place(rows);
 }
 
-// table[ids], with zeros for each id outside the table.
-Tensor gather_rows(const RowsCall& call, const Tensor& table, const Tensor& ids);
+// table[ids], with zeros for each id outside the table. The first `depth` axes count its rows.
+Tensor gather_rows(const RowsCall& call, const Tensor& table, const Tensor& ids, int64_t depth = 1);
 
 }  // namespace tfgrad::cpu

@@ -44,7 +44,7 @@ class Scatter {
   template <class T, class Width, class Prepare, class Prefetch, class Visit>
   bool for_each_row(const Source<T>* source, Width width, const Prepare& prepare,
                     const Prefetch& any_prefetch, const Visit& any_visit) const {
-    // An owner mispredicts a branch for every other id, which only a wide row repays.
+    // Every owner reads all the ids, which only a wide row repays.
     const int64_t threads = threads_for(std::max(count_, size_) * width_);
     const int64_t owners =
         width_ >= kWide || size_ > count_ ? std::min(ceil_div(threads, chunks_), size_) : 1;
@@ -65,6 +65,24 @@ class Scatter {
         std::optional<Reader<T>> data;
         if (source != nullptr) data.emplace(*source);
         const Range rows{steps.begin * step, std::min(steps.end * step, count_)};
+        if (!std::is_empty_v<Width> && owners > 1) {
+          // It neither fetches the others' rows, nor branches on whose a row is.
+          for_each_step(rows, kTile, [&, owned, first_slot](int64_t at, int64_t count) {
+            const int64_t* const ids = id_reader.read(at, count);
+            int64_t largest = 0;
+            for (int64_t i = 0; i < count; ++i) largest = std::max(largest, ids[i]);
+            if (largest >= size_) valid.store(false, std::memory_order_relaxed);
+            for_each_chosen(
+                {0, count}, [=](int64_t i) { return is_within(ids[i], owned.begin, owned.size()); },
+                [=](int64_t i) { prefetch(first_slot + ids[i], ids[i]); },
+                [&, ids, at](int64_t i) {
+                  const T* const row =
+                      data ? data->read_without_prefetch((at + i) * w, w) : nullptr;
+                  visit(first_slot + ids[i], ids[i], row, 0);
+                });
+          });
+          return;
+        }
         for_each_step(rows, step, [&, owned, first_slot, size = size_](int64_t at, int64_t count) {
           const int64_t* const ids = id_reader.read(at, count + ahead);
           const T* const values = data ? data->read(at * w, count * w) : nullptr;
@@ -94,7 +112,7 @@ class Scatter {
 // A `prepare` that fills a table.
 template <class V>
 auto filling(V* table, std::type_identity_t<V> value) {
-  return [=](Range elements) { std::fill(table + elements.begin, table + elements.end, value); };
+  return [=](Range elements) { fill(table + elements.begin, elements.size(), value); };
 }
 
 // The number of rows in each segment. The tables are half the size if 32 bits will do.

@@ -10,12 +10,6 @@ namespace tfgrad::cpu {
 
 using functors::Count;
 
-// Calls body(width), as a constant for rows of one element, whose loops then vanish.
-template <class Body>
-auto with_width(int64_t width, const Body& body) {
-  return width == 1 ? body(Constant<1>()) : body(width);
-}
-
 // Calls visit(index) for each bit that is set, lowest first.
 template <class Visit>
 void for_each_bit(uint64_t bits, const Visit& visit) {

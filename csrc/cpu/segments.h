@@ -47,10 +47,11 @@ class Segments {
   // Calls body(chunk), which returns what `for_each_runs` does, from the pool's threads.
   template <class Body>
   void for_each_chunk(const Body& body) const {
-    const int64_t threads = threads_for(std::max(call_.count, size_) * call_.width);
-    // Several for each thread, since one may hold a huge segment.
-    const int64_t chunks =
-        threads == 1 || call_.count == 0 ? 1 : std::min(4 * threads, call_.count);
+    const int64_t work = std::max(call_.count, size_) * call_.width, threads = threads_for(work);
+    // Several for each thread, since with skewed ids one holds a huge segment and another a
+    // crowd of tiny ones.
+    const int64_t tasks = std::clamp(work / kGrain, 4 * threads, 32 * threads);
+    const int64_t chunks = threads == 1 || call_.count == 0 ? 1 : std::min(tasks, call_.count);
     Shape first_segment(chunks + 1, size_), first_row(chunks + 1, call_.count);
     first_segment[0] = first_row[0] = 0;
     for (int64_t c = 1; c < chunks; ++c) {

@@ -100,9 +100,10 @@ void stitch_any(const std::vector<Ids>& parts, const std::vector<ByteRows>& data
   with_row_bytes(row_bytes, are_streamed({result}), [&](auto bytes) {
     for_each_stretch(parts, call, [&](size_t m, Range positions, int64_t before) {
       parts[m].visit([&](const auto* ids) {
-        for_each_flagged(
-            survivors.survives() + before, positions,
-            [=](int64_t i) { return out + ids[i] * bytes; },
+        for_each_chosen(
+            positions,
+            [survives = survivors.survives() + before](int64_t i) { return survives[i]; },
+            [=](int64_t i) { __builtin_prefetch(out + ids[i] * bytes); },
             [out, bytes, ids, from = data[m].data, stride = data[m].stride](int64_t i) {
               copy_row(out + ids[i] * bytes, from + i * stride, bytes);
             });
@@ -174,15 +175,15 @@ void Unstitch::run_any() const {
     for_each_stretch(parts, call, [&](size_t m, Range positions, int64_t before) {
       if (results[m] == nullptr) return;
       const uint8_t* survives = survivors ? survivors->survives() + before : nullptr;
-      parts[m].visit([=, to = results[m], from = grad.data, stride = grad.stride](const auto* ids) {
-        // An overwritten row reads row 0, which stays in the cache.
-        const auto row = [=](int64_t i) {
-          return from + (ids[i] & -int64_t{survives == nullptr || survives[i]}) * stride;
-        };
-        for (int64_t i = positions.begin; i < positions.end; ++i) {
-          __builtin_prefetch(row(std::min(i + 32, positions.end - 1)));
-          copy_row_if(survives == nullptr || survives[i], to + i * bytes, row(i), bytes);
-        }
+      char* const to = results[m];
+      if (survives != nullptr && std::memchr(survives + positions.begin, 0, positions.size())) {
+        std::memset(to + positions.begin * bytes, 0, positions.size() * bytes);
+      }
+      parts[m].visit([=, from = grad.data, stride = grad.stride](const auto* ids) {
+        for_each_chosen(
+            positions, [=](int64_t i) { return survives == nullptr || survives[i]; },
+            [=](int64_t i) { __builtin_prefetch(from + ids[i] * stride); },
+            [=](int64_t i) { copy_row(to + i * bytes, from + ids[i] * stride, bytes); });
       });
     });
   });

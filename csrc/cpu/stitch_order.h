@@ -111,24 +111,6 @@ void for_each_stretch(const std::vector<Ids>& parts, const RowsCall& call, const
   });
 }
 
-// Calls visit(i) where flags[i] is 1, and prefetches address(i) before. Listing those first spares
-// a branch that cannot be predicted.
-template <class Address, class Visit>
-void for_each_flagged(const uint8_t* flags, Range positions, const Address address,
-                      const Visit visit) {
-  constexpr int64_t kBatch = 1024, kAhead = 32;
-  int64_t flagged[kBatch];
-  for (int64_t at = positions.begin; at < positions.end; at += kBatch) {
-    int64_t count = 0;
-    for (int64_t i = at; i < std::min(at + kBatch, positions.end); count += flags[i++])
-      flagged[count] = i;
-    for (int64_t k = -kAhead; k < count; ++k) {
-      if (k + kAhead < count) __builtin_prefetch(address(flagged[k + kAhead]));
-      if (k >= 0) visit(flagged[k]);
-    }
-  }
-}
-
 // The general way: one pass backwards over indices that are all in [0, size). A bit for each row
 // is small enough to stay in the cache.
 class Survivors {

@@ -1,7 +1,6 @@
 // out[targets[i]] += weights[i] * table[sources[i]], without the gathered rows.
-#include "cpu/ids.h"
 #include "cpu/isa.h"
-#include "cpu/parallel.h"
+#include "cpu/row_moves.h"
 
 namespace tfgrad::cpu {
 namespace {
@@ -16,27 +15,23 @@ struct RowSum {
 
   // Adds those of `entries` whose target is in `mine`, in their order.
   void add(Range entries, Range mine) const {
-    std::fill(out + mine.begin * width, out + mine.end * width, T(0));
-    constexpr int64_t kBatch = 512, kAhead = 12;
-    int64_t own[kBatch + kAhead];
-    for_each_step(entries, kBatch, [&](int64_t at, int64_t count) {
-      int64_t kept = 0;
-      for (int64_t i = at; i < at + count; ++i) {
-        own[kept] = i;
-        kept += is_within(targets[i], mine.begin, mine.size()) & is_within(sources[i], 0, rows);
-      }
-      std::fill_n(own + kept, kAhead, at);
-      vectorised<T>([&] {
-        for (int64_t k = 0; k < kept; ++k) {
-          prefetch_row(table, sources[own[k + kAhead]], width);
-          prefetch_row(out, targets[own[k + kAhead]], width);
-          const S* const from = table + sources[own[k]] * width;
-          T* const to = out + targets[own[k]] * width;
-          const T weight = weights == nullptr ? T(1) : weights[own[k]];
-          TFGRAD_SIMD
-          for (int64_t c = 0, end = width; c < end; ++c) to[c] += widen(from[c]) * weight;
-        }
-      });
+    fill(out + mine.begin * width, mine.size() * width, T(0));
+    vectorised<T>([&] {
+      for_each_chosen(
+          entries,
+          [*this, mine](int64_t i) {
+            return is_within(targets[i], mine.begin, mine.size()) & is_within(sources[i], 0, rows);
+          },
+          [*this](int64_t i) {
+            prefetch_row(table, sources[i], width), prefetch_row(out, targets[i], width);
+          },
+          [*this](int64_t i) {
+            const S* const from = table + sources[i] * width;
+            T* const to = out + targets[i] * width;
+            const T weight = weights == nullptr ? T(1) : weights[i];
+            TFGRAD_SIMD
+            for (int64_t c = 0; c < width; ++c) to[c] += widen(from[c]) * weight;
+          });
     });
   }
 };
