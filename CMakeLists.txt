@@ -71,6 +71,7 @@ target_link_libraries(tfgrad_core PUBLIC tfgrad_options)
 
 add_library(tfgrad MODULE
   csrc/cpu/gather.cpp
+  csrc/cpu/indexed.cpp
   csrc/cpu/isa.cpp
   csrc/cpu/lines.cpp
   csrc/cpu/partition.cpp
@@ -81,6 +82,8 @@ add_library(tfgrad MODULE
   csrc/cpu/stitch.cpp
   csrc/cpu/streams.cpp
   csrc/cpu/sum_rows.cpp
+  csrc/cpu/suppress.cpp
+  csrc/cpu/totals.cpp
   csrc/cpu/update.cpp)
 target_link_libraries(tfgrad PRIVATE tfgrad_core)
 

@@ -44,4 +44,14 @@ CUDA_BACKENDS = [EMULATED] * bool(emulator.LIBRARY_PATH) + [CUDA] * torch.cuda.i
 # Without the library, every backend is portable.
 BACKENDS = [CPU, *[PORTABLE] * bool(LIBRARY_PATH), *CUDA_BACKENDS]
 NATIVE_BACKENDS = [backend for backend in BACKENDS if LIBRARY_PATH and backend is not PORTABLE]
+# Other devices serve these with PyTorch's own ops.
+CPU_ONLY = {
+    "get_rows",
+    "put_rows",
+    "take_rows",
+    "totals",
+    "other_products",
+    "seed_state",
+    "suppress",
+}
 needs_library = pytest.mark.skipif(not LIBRARY_PATH, reason="it tests the compiled kernels")

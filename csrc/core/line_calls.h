@@ -95,13 +95,26 @@ void dispatch_places(const Tensor& x, const Tensor& places, const Visit& visit) 
   });
 }
 
+template <class Index, class Place>
+void refuse_misses(const char* op, const Tensor& indices, const Tensor& places, int64_t length) {
+  const Place* const begin = static_cast<const Place*>(places.const_data_ptr());
+  const Place* const end = begin + places.numel();
+  Place signs = 0;
+  for (const Place* place = begin; place < end; ++place) signs |= *place;
+  if (signs >= 0) return;
+  const int64_t first = std::find(begin, end, Place(-1)) - begin;
+  const Index index = static_cast<const Index*>(indices.const_data_ptr())[first];
+  fail_out_of_range(op, "indices", indices, first, index, length);
+}
+
 // A backend's `EachRow(op, beside)(rows, length, functor)` runs a functor with a team on each row.
 template <class EachRow>
-std::tuple<Tensor, Tensor> pick(Tensor x, Tensor given) {
+std::tuple<Tensor, Tensor> pick(Tensor x, Tensor given, std::string caller) {
   const Lines rows("pick", x, -1);
   const int64_t step = step_of_indices("pick", rows, given), count = given.size(given.dim() - 1);
   check_dtype("pick", "indices", given, kIndices);
   if (x.numel() == 0) fail<ValueError>("pick", "x is empty, with shape ", describe(x.sizes()));
+  if (!caller.empty() && !x.is_cpu()) fail<ValueError>("pick", "only the CPU refuses a miss");
   const Tensor indices = packed(given), picks = empty_lines(rows, count, x.scalar_type());
   const ScalarType narrow = rows.length <= 1 << 15 ? ScalarType::Short : ScalarType::Long;
   const Tensor places = empty(given.sizes(), narrow, x);
@@ -116,6 +129,8 @@ std::tuple<Tensor, Tensor> pick(Tensor x, Tensor given) {
                              static_cast<const Index*>(indices.const_data_ptr()),
                              static_cast<T*>(picks.mutable_data_ptr()),
                              static_cast<Place*>(places.mutable_data_ptr()), count, step});
+      if (!caller.empty())
+        refuse_misses<Index, Place>(caller.c_str(), indices, places, rows.length);
     });
   });
   return {picks, places};

@@ -1,50 +1,61 @@
-// The kernels along one axis: scans, top-k, the softmax loss, picks, and coordinates to row ids.
+// The kernels along one axis: scans, top-k, the softmax loss and picks.
 #include <bit>
 
 #include "core/line_calls.h"
+#include "cpu/ids.h"
 #include "cpu/isa.h"
 #include "cpu/parallel.h"
+#include "functors/reductions.h"
 
 namespace tfgrad::cpu {
 namespace {
 
-// `count` lines, `gap` apart, go side by side, so that no step waits for the one before it.
-template <class Rule, int kMost, class T, class Count, class Gap>
-void scan_lines(const T* x, T* out, int64_t length, int64_t step, bool exclusive, Count count,
-                Gap gap) {
+// `count` lines, `gap` apart, go side by side, so that no step waits for the one before it. Calls
+// put(line, offset, result) for each element.
+template <class Rule, int kMost, class T, class Count, class Gap, class Put>
+void scan_lines(const T* x, int64_t first, int64_t length, int64_t step, bool exclusive,
+                Count count, Gap gap, const Put& put) {
   double totals[kMost];
   std::fill_n(totals, int64_t{count}, Rule::kIdentity);
-  for (int64_t i = 0, at = 0; i < length; ++i, at += step) {
+  for (int64_t i = 0, at = first; i < length; ++i, at += step) {
     for (int64_t line = 0; line < count; ++line) {
-      out[at + line * gap] = Rule::step(totals[line], x[at + line * gap], exclusive);
+      put(line, at + line * gap, Rule::step(totals[line], x[at + line * gap], exclusive));
     }
   }
 }
 
+constexpr int kRowsAtOnce = 4;
+
+// Calls visit(first row, count) on all rows, with a count that is a constant.
+template <class Visit>
+void for_each_few_rows(const Lines& rows, const Visit& visit) {
+  parallel_ranges(rows.outer, rows.length, [&](Range mine) {
+    int64_t row = mine.begin;
+    vectorised<float>([&] {
+      for (; row + kRowsAtOnce <= mine.end; row += kRowsAtOnce) visit(row, Constant<kRowsAtOnce>());
+      for (; row < mine.end; ++row) visit(row, Constant<1>());
+    });
+  });
+}
+
 template <class Rule, class T>
 void scan_all(const Lines& lines, const T* x, T* out, bool exclusive, bool reverse) {
-  constexpr int kRows = 4, kColumns = 512;
-  constexpr std::integral_constant<int64_t, 1> kOne;
+  constexpr int kColumns = 512;
   const int64_t length = lines.length, inner = lines.inner, step = reverse ? -inner : inner;
-  x += reverse * (length - 1) * inner, out += reverse * (length - 1) * inner;
+  const int64_t start = reverse * (length - 1) * inner;
+  const auto put = [=](int64_t, int64_t at, T result) { out[at] = result; };
   if (inner == 1) {
-    return parallel_ranges(lines.outer, length, [=](Range mine) {
-      int64_t at = mine.begin * length;
-      for (; at + kRows * length <= mine.end * length; at += kRows * length) {
-        scan_lines<Rule, kRows>(x + at, out + at, length, step, exclusive,
-                                std::integral_constant<int64_t, kRows>(), length);
-      }
-      for (; at < mine.end * length; at += length) {
-        scan_lines<Rule, 1>(x + at, out + at, length, step, exclusive, kOne, kOne);
-      }
+    return for_each_few_rows(lines, [=](int64_t row, auto count) {
+      scan_lines<Rule, kRowsAtOnce>(x, start + row * length, length, step, exclusive, count, length,
+                                    put);
     });
   }
   parallel_ranges(lines.outer * inner, length, [=](Range mine) {
     for (int64_t line = mine.begin, count; line < mine.end; line += count) {
       count = std::min<int64_t>({kColumns, mine.end - line, inner - line % inner});
-      const int64_t at = line / inner * length * inner + line % inner;
+      const int64_t at = start + line / inner * length * inner + line % inner;
       vectorised<T>([=] {
-        scan_lines<Rule, kColumns>(x + at, out + at, length, step, exclusive, count, kOne);
+        scan_lines<Rule, kColumns>(x, at, length, step, exclusive, count, Constant<1>(), put);
       });
     }
   });
@@ -61,6 +72,31 @@ Tensor scan(Tensor x, int64_t dim, bool exclusive, bool reverse, bool multiplies
   return out;
 }
 
+// For each element, its row's g times the product of those before it and those after it.
+Tensor other_products(Tensor g, Tensor x) {
+  const char* op = "other_products";
+  const Lines rows(op, x, -1);
+  CommonDevice(op).add("x", x).add("g", g);
+  check_same_dtype(op, "g", g, "x", x);
+  check_shape(op, "g", g, {x.sizes().data(), x.sizes().size() - 1});
+  const Tensor scales = packed(g), out = empty(x.sizes(), x.scalar_type(), x);
+  if (out.numel() == 0) return out;
+  dispatch<kPrecise>(x.scalar_type(), [&]<class T>(Type<T>) {
+    using Rule = functors::Scan<true>;
+    const T* const from = static_cast<const T*>(rows.x.const_data_ptr());
+    const T* const by = static_cast<const T*>(scales.const_data_ptr());
+    T* const to = static_cast<T*>(out.mutable_data_ptr());
+    for_each_few_rows(rows, [=, length = rows.length](int64_t row, auto count) {
+      scan_lines<Rule, kRowsAtOnce>(from, row * length, length, 1, true, count, length,
+                                    [=](int64_t, int64_t at, T before) { to[at] = before; });
+      scan_lines<Rule, kRowsAtOnce>(
+          from, (row + 1) * length - 1, length, -1, true, count, length,
+          [=](int64_t line, int64_t at, T after) { to[at] = by[row + line] * (to[at] * after); });
+    });
+  });
+  return out;
+}
+
 constexpr int kLanes = 32;
 
 // A value that k elements of the row reach: the k-th largest of the lanes' maxima over its start.
@@ -72,14 +108,15 @@ T floor_of_largest(const T* row, int64_t length, int k) {
     TFGRAD_SIMD
     for (int i = 0; i < kLanes; ++i) maxima[i] = row[at + i] > maxima[i] ? row[at + i] : maxima[i];
   }
-  T counts[kLanes] = {};
-  for (const T other : maxima) {
-    TFGRAD_SIMD
-    for (int i = 0; i < kLanes; ++i) counts[i] += other >= maxima[i] ? T(1) : T(0);
-  }
+  T reached[kLanes];
   TFGRAD_SIMD
-  for (int i = 0; i < kLanes; ++i) maxima[i] = counts[i] >= k ? maxima[i] : T(-INFINITY);
-  return fold_lanes<kLanes>(maxima, [](T a, T b) { return a > b ? a : b; });
+  for (int i = 0; i < kLanes; ++i) {
+    functors::Count<T> count = 0;
+#pragma GCC unroll 32
+    for (const T other : maxima) count += other >= maxima[i];
+    reached[i] = count >= functors::Count<T>(k) ? maxima[i] : T(-INFINITY);
+  }
+  return fold_lanes<kLanes>(reached, [](T a, T b) { return a > b ? a : b; });
 }
 
 // Keeps the best k so far in order. Few elements pass the floor, and most blocks hold none.
@@ -173,35 +210,15 @@ struct EachRow {
   }
 };
 
-Tensor row_ids(Tensor indices, Shape sizes, bool is_nd, std::string policy, std::string caller) {
-  const RowIdsCall call(indices, sizes, is_nd, policy, caller);
-  int64_t* const ids = static_cast<int64_t*>(call.ids.mutable_data_ptr());
-  const int64_t count = call.ids.numel(), depth = call.grid.depth;
-  dispatch<kIndices>(indices.scalar_type(), [&]<class Index>(Type<Index>) {
-    const Index* const data = static_cast<const Index*>(call.indices.const_data_ptr());
-    std::atomic<bool> drops = false;
-    parallel_ranges(count, std::max<int64_t>(depth, 1), [&](Range mine) {
-      const functors::Grid grid = call.grid;
-      int64_t signs = 0;
-      for (int64_t i = mine.begin; i < mine.end; ++i) {
-        signs |= ids[i] = grid.position(data + i * depth);
-      }
-      if (signs < 0) drops = true;
-    });
-    for (int64_t i = 0; call.raises && drops && i < count; ++i) call.check(i, data + i * depth);
-  });
-  return call.ids;
-}
-
 }  // namespace
 
 STABLE_TORCH_LIBRARY_IMPL(tfgrad, CPU, m) {
   m.impl("scan", boxed<scan>);
+  m.impl("other_products", boxed<other_products>);
   m.impl("largest", boxed<largest>);
   m.impl("softmax_loss", boxed<softmax_loss>);
   m.impl("pick", boxed<pick<EachRow>>);
   m.impl("put_back", boxed<put_back<EachRow>>);
-  m.impl("row_ids", boxed<row_ids>);
 }
 
 }  // namespace tfgrad::cpu

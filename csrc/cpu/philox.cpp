@@ -1,6 +1,7 @@
 #include "functors/philox.h"
 
 #include "core/calls.h"
+#include "cpu/ids.h"
 #include "cpu/isa.h"
 #include "cpu/parallel.h"
 
@@ -36,8 +37,26 @@ Tensor philox(Tensor state, int64_t runs, int64_t length, int64_t stride, Scalar
   return out;
 }
 
+// The key and the counter that TensorFlow scrambles a seed into.
+Tensor seed_state(Tensor seed) {
+  const char* op = "seed_state";
+  constexpr uint64_t kSeedKey = 0x02461E293EC8F720;
+  CommonDevice(op).add("seed", seed);
+  check_dtype(op, "seed", seed, kIndices);
+  check_shape(op, "seed", seed, {2});
+  const Ids halves(seed);
+  const functors::Words x = functors::Philox{kSeedKey, uint64_t(halves[0]), uint64_t(halves[1])}(0);
+  const Tensor state = empty({3}, ScalarType::Long, seed);
+  auto* const to = static_cast<uint64_t*>(state.mutable_data_ptr());
+  to[0] = uint64_t{x.b} << 32 | x.a, to[1] = 0, to[2] = uint64_t{x.d} << 32 | x.c;
+  return state;
+}
+
 }  // namespace
 
-STABLE_TORCH_LIBRARY_IMPL(tfgrad, CPU, m) { m.impl("philox", boxed<philox>); }
+STABLE_TORCH_LIBRARY_IMPL(tfgrad, CPU, m) {
+  m.impl("philox", boxed<philox>);
+  m.impl("seed_state", boxed<seed_state>);
+}
 
 }  // namespace tfgrad::cpu

@@ -133,11 +133,12 @@ struct Grid {
   TFGRAD_HD bool holds(int axis, int64_t coordinate) const {
     return static_cast<uint64_t>(coordinate) < static_cast<uint64_t>(sizes[axis]);
   }
-  template <class Index>
+  // A `kDepth` that is not 0 must be `depth`.
+  template <int kDepth = 0, class Index>
   TFGRAD_HD int64_t position(const Index* coordinates) const {
     uint64_t at = 0;
     bool is_inside = true;
-    for (int axis = 0; axis < depth; ++axis) {
+    for (int axis = 0; axis < (kDepth != 0 ? kDepth : depth); ++axis) {
       is_inside &= holds(axis, coordinates[axis]);
       at = at * sizes[axis] + coordinates[axis];
     }

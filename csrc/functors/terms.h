@@ -11,6 +11,8 @@
   X(sqrt_dx)            \
   X(rsqrt_dx)           \
   X(reciprocal_dx)      \
+  X(square_dx)          \
+  X(cube_dx)            \
   X(product)            \
   X(tie)                \
   X(deviation)          \
@@ -41,6 +43,16 @@ TFGRAD_HD T rsqrt_dx(T g, T out, T) {
 template <class T>
 TFGRAD_HD T reciprocal_dx(T g, T out, T) {
   return MulNoNan<T>::value(-out * out, g);
+}
+
+template <class T>
+TFGRAD_HD T square_dx(T g, T x, T) {
+  return x * (g * 2);
+}
+
+template <class T>
+TFGRAD_HD T cube_dx(T g, T x, T) {
+  return (x * x) * (g * 3);
 }
 
 template <class T>

@@ -3,13 +3,16 @@
 import torch
 
 import tfgrad_torch as tg
+from tests.backends import CPU_ONLY
 from tfgrad_torch._core.dispatch.binding import PORTABLE_KERNELS, has_native_kernel
 
 
 def test_it_registers_a_cuda_kernel_for_each_cpu_one():
-    cpu, cuda = ([has_native_kernel(op, key) for op in PORTABLE_KERNELS] for key in ("CPU", "CUDA"))
-    assert any(cuda)
-    assert cuda == cpu
+    cpu, cuda = (
+        {op for op in PORTABLE_KERNELS if has_native_kernel(op, key)} for key in ("CPU", "CUDA")
+    )
+    assert cuda
+    assert cuda == cpu - CPU_ONLY
 
 
 def test_show_config_names_the_architectures(capsys):

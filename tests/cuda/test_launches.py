@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import tfgrad_torch as tg
-from tests.backends import EMULATED
+from tests.backends import CPU_ONLY, EMULATED
 from tests.op_table import Sample
 from tests.running import assert_same_bits
 from tfgrad_torch._core.dispatch.binding import PORTABLE_KERNELS, has_native_kernel
@@ -20,7 +20,7 @@ def some_call(name, size=9, width=2):
 def test_every_op_with_a_cpu_kernel_has_a_cuda_one():
     native = {name for name in PORTABLE_KERNELS if has_native_kernel(name, "CPU")}
     assert "segment_gather" in native
-    assert set(emulator.kernels()) == native
+    assert set(emulator.kernels()) == native - CPU_ONLY
 
 
 @pytest.mark.parametrize("width", [2, 32])

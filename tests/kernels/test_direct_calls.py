@@ -17,18 +17,29 @@ INTEGERS = [-(2**63), -1, 0, 1, 2, 5, 5, 5, 70, 2**40, 2**63 - 1]
 STRINGS = {
     "formula": [*FORMULAS, "unknown"],
     "policy": ["DEFAULT", "ERROR", "IGNORE"],
-    "caller": ["row_ids", "row_ids:labels"],
+}
+# Arguments that chance would never make fit.
+FITTING = {
+    "get_rows": lambda: [torch.ones(5, 3), torch.tensor([[4], [0]]), "get_rows"],
+    "put_rows": lambda: [torch.ones(5, 3), torch.tensor([[4, 2]]), torch.ones(1), 1, "put_rows"],
+    "other_products": lambda: [torch.ones(5), torch.ones(5, 3)],
+    "seed_state": lambda: [torch.tensor([1, 2])],
+    "suppress": lambda: [torch.ones(5, 3, 4), torch.ones(5, 3), torch.zeros(3), 2],
 }
 
 
-def argument(rng, name, kind, shape):
+def argument(rng, op, name, kind, shape):
     """A value of the schema's type, likely but not sure to fit the others."""
     if kind.startswith("Optional"):
-        return None if rng.random() < 0.2 else argument(rng, name, kind[9:-1], shape)
+        return None if rng.random() < 0.2 else argument(rng, op, name, kind[9:-1], shape)
     if kind.startswith("List"):
-        return [argument(rng, name, kind[5:-1], shape) for _ in range(rng.choice((0, 1, 1, 1, 2)))]
+        return [
+            argument(rng, op, name, kind[5:-1], shape) for _ in range(rng.choice((0, 1, 1, 1, 2)))
+        ]
     if kind == "bool":
         return rng.random() < 0.7
+    if name == "caller":
+        return rng.choice((op, f"{op}:labels"))
     if kind == "str":
         return rng.choice(STRINGS[name])
     if name == "dtype":
@@ -36,7 +47,7 @@ def argument(rng, name, kind, shape):
     if name == "state" and rng.random() < 0.8:
         return torch.tensor(rng.choices(INTEGERS, k=3))
     if kind == "int":
-        return rng.choice((-1, 0, 0, 0, 1, 9) if name in ("wanted", "dim") else INTEGERS)
+        return rng.choice((-1, 0, 0, 0, 1, 9) if name in ("wanted", "dim", "depth") else INTEGERS)
     if rng.random() < 0.02:
         return None
     is_index = name in (
@@ -67,7 +78,10 @@ def test_any_call_returns_or_raises_with_the_name(name):
     returned = raised = 0
     for _ in range(500):
         shape = rng.choice(SHAPES)
-        args = [argument(rng, a.name, str(a.type), shape) for a in op._schema.arguments]
+        args = [argument(rng, name, a.name, str(a.type), shape) for a in op._schema.arguments]
+        if name in FITTING:
+            fitting = zip(FITTING[name](), args, strict=True)
+            args = [wild if rng.random() < 0.3 else fit for fit, wild in fitting]
         if not any(map(torch.is_tensor, tree_leaves(args))):
             continue  # With no tensor there is no device, and so no native kernel.
         try:

@@ -63,6 +63,11 @@ CALLS = {
     "top_k": lambda x: tg.top_k(x, 3),
     "gather columns": lambda x: tg.gather(x, ids_like(x, 11), axis=-1),
     "gather batched": lambda x: tg.gather(x, ids_like(x, *x.shape[:2], 5), batch_dims=2),
+    "gather_nd": lambda x: tg.gather_nd(x, torch.cat([places(x) // 2, places(x) % 2], 1)),
+    "scatter update with repeats": lambda x: tg.tensor_scatter_nd_update(x, places(x) // 4, x[::2]),
+    "scatter update that feeds all": lambda x: tg.compat("2.22").tensor_scatter_nd_update(
+        x, places(x) // 4, x[::2]
+    ),
     "scatter sub": lambda x: tg.tensor_scatter_nd_sub(x, places(x) // 4, x[::2]),
     "scatter update": lambda x: tg.tensor_scatter_nd_update(x, places(x), x[::2]),
     "softmax loss": lambda x: tg.nn.softmax_cross_entropy_with_logits(labels_like(x), x),
@@ -112,9 +117,9 @@ def test_values_and_gradients_are_the_formulas(name, dtype, backend, monkeypatch
         assert_agree(value_and_gradients(CALLS[name], Sample(x), seed, backend), expected, dtype)
 
 
-# PyTorch cuts its own sum of a whole tensor by the number of threads.
+# PyTorch cuts its own mean of a whole tensor by the number of threads.
 @needs_library
-@pytest.mark.parametrize("name", [n for n in CALLS if not re.search("(_sum|mean|ance).*None", n)])
+@pytest.mark.parametrize("name", [n for n in CALLS if not re.search("ance.*None", n)])
 def test_threads_change_no_bit(name):
     sample = Sample(Maker(torch.float32)(7, 33, 512))
     with num_threads(1):

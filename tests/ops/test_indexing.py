@@ -45,12 +45,12 @@ def dropping_device(monkeypatch):
     """A GPU, or else the CPU under the GPU's policy for indices out of range."""
     if torch.cuda.is_available():
         return "cuda"
-    call = RowIds.call
-    monkeypatch.setattr(RowIds, "call", lambda *a: call(*a[:3], "IGNORE", a[4]))
+    run = RowIds.run
+    monkeypatch.setattr(RowIds, "run", lambda *a: run(*a[:3], "IGNORE", a[4]))
     monkeypatch.setattr(gathering, "_elements", lambda p, i, b: gathering._rows(p, i, b, 1, 2))
     # These shortcuts are for the CPU.
-    monkeypatch.setattr(gathering, "is_quick", lambda _: False)
-    monkeypatch.setattr(scattering, "_suits_shortcut", lambda *_: False)
+    monkeypatch.setattr(gathering, "suits_pick", lambda *_: False)
+    monkeypatch.setattr(scattering, "suits_rows", lambda *_: False)
     return "cpu"
 
 

@@ -16,7 +16,20 @@ from tests.running import assert_close, gradients_of, value_and_gradients
 from tfgrad_torch._core.dispatch.binding import PORTABLE_KERNELS
 from tfgrad_torch._core.dispatch.library import LIBRARY_PATH
 
-OF_SHORTCUTS = ("term", "scan", "largest", "softmax_loss", "pick", "put_back")
+OF_SHORTCUTS = (
+    "term",
+    "scan",
+    "largest",
+    "softmax_loss",
+    "pick",
+    "put_back",
+    "get_rows",
+    "put_rows",
+    "take_rows",
+    "totals",
+    "other_products",
+    "seed_state",
+)
 
 
 @pytest.fixture(autouse=True)

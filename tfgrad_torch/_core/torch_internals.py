@@ -41,8 +41,12 @@ has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
 when_cuda_starts = torch.cuda._lazy_call
 
 
+# Dynamo cannot trace this one.
+jit_tracer_is_active = torch._C._is_tracing
+
+
 def is_jit_tracing() -> bool:
-    return not torch.compiler.is_compiling() and torch._C._is_tracing()
+    return not torch.compiler.is_dynamo_compiling() and jit_tracer_is_active()
 
 
 def bare_kernel(op: Any) -> Callable[..., Any]:
@@ -86,9 +90,12 @@ def bare_function(
     return super(torch.autograd.Function, function).apply
 
 
+_count_dispatch_modes = torch._C._len_torch_dispatch_stack
+
+
 def dispatcher_intervenes() -> bool:
     """Whether a dispatch mode or autocast is active."""
-    return torch._C._len_torch_dispatch_stack() > 0 or torch._C._is_any_autocast_enabled()
+    return _count_dispatch_modes() > 0 or autocast_is_enabled_off_mps()
 
 
 # Autograd.
@@ -124,7 +131,7 @@ def is_transformed(tensor: Tensor) -> bool:
         forward_ad._current_level >= 0
         or func_transform_is_active()
         or is_vectorised(tensor)
-        or torch._C._is_tracing()
+        or jit_tracer_is_active()
     )
 
 

@@ -22,7 +22,7 @@ from .._core.arguments.convert import (
 from .._core.arguments.dtypes import FLOATS, INTEGERS, REAL
 from .._core.dispatch.shortcuts import Nonlinear, shortcut
 from .._core.torch_internals import assume
-from .terms import term, zeros_over
+from .totals import summed_squares
 
 
 def reduction_arguments(
@@ -79,8 +79,9 @@ def narrowed_like(result: Tensor, x: Tensor) -> Tensor:
 
 def with_dims(reduced: Tensor, dims: Dims, keepdims: bool | None) -> Tensor:
     """Undoes `without_dims`."""
-    for dim in () if keepdims else sorted(dims, reverse=True):
-        reduced = reduced.unsqueeze(dim)
+    if not keepdims:
+        for dim in dims if len(dims) == 1 else sorted(dims, reverse=True):
+            reduced = reduced.unsqueeze(dim)
     return reduced
 
 
@@ -92,7 +93,7 @@ class _SumOfSquares(Nonlinear):
 
     @staticmethod
     def value(x: Tensor, dims: Dims) -> tuple[Tensor]:
-        return (term("square", x, x, zeros_over(x, dims), True),)
+        return (summed_squares(x, dims, True),)
 
     @staticmethod
     def dx(g: Tensor, x: Tensor, dims: Dims) -> Tensor:

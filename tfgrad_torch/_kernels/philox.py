@@ -9,9 +9,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .._core.arguments.dtypes import INDICES
 from .._core.arguments.memory import check_fits_memory
 from .._core.arguments.unsigned import as_sort_keys
-from .._core.dispatch.binding import bind
+from .._core.dispatch.binding import bind, define_helper
+from .._core.dispatch.shortcuts import is_eager
 from .._core.torch_internals import assume
 from .batching import Batch, IndexOp, InDims, batch_first
 
@@ -70,23 +72,37 @@ def advanced(state: Tensor, steps: Tensor | int) -> tuple[Tensor, Tensor]:
     )
 
 
-def state_of_seed(seed: Tensor) -> Tensor:
-    words = Philox.call(
-        torch.cat([seed.new_full((1,), _SEED_KEY), seed]), 1, 1, 0, torch.int32
-    ).long()
+def _scrambled(seed: Tensor) -> Tensor:
+    start = torch.cat([seed.new_full((1,), _SEED_KEY, dtype=torch.int64), seed.long()])
+    words = Philox.call(start, 1, 1, 0, torch.int32).long()
     key, high = (words[::2] & _WORD) + words[1::2] * 2**32
     return torch.stack([key, torch.zeros_like(key), high])
 
 
+_seed_state = define_helper(
+    "seed_state",
+    "(Tensor seed) -> Tensor",
+    _scrambled,
+    lambda seed: seed.new_empty(3, dtype=torch.int64),
+)
+
+
+def state_of_seed(seed: Tensor) -> Tensor:
+    is_native = is_eager(seed) and seed.is_cpu and seed.dtype in INDICES
+    return _seed_state(seed) if is_native else _scrambled(seed)
+
+
 def _draw(state: Tensor, count: int, dtype: torch.dtype) -> Tensor:
-    blocks = (count + _per_block(dtype) - 1) // _per_block(dtype)
-    return Philox.call(state, 1, blocks, 0, dtype)
+    per_block = _per_block(dtype)
+    return Philox.call(state, 1, (count + per_block - 1) // per_block, 0, dtype)
 
 
 def _first(numbers: Tensor, shape: list[int]) -> Tensor:
     count = math.prod(shape)
     if torch.compiler.is_compiling():
         assume(count <= numbers.shape[0])
+    elif type(count) is int and count % 4 == 0:  # Whole blocks.
+        return numbers.view(*shape)
     return numbers.narrow(0, 0, count).view(shape)
 
 

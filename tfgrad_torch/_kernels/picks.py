@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from .._core.dispatch.binding import Context, Derivatives, Saved, define_helper
-from .._core.dispatch.shortcuts import Shortcut, shortcut
+from .._core.dispatch.shortcuts import Shortcut, can_fuse, is_eager, is_quick, shortcut
 from .row_ids import block_starts, row_ids
 from .segment import SegmentGather, UnsortedSegmentSum
 
@@ -19,15 +19,16 @@ def _flat_ids(places: Tensor, shape: tuple[int, ...]) -> Tensor:
     return ids + block_starts([*shape[:-1], 1], shape[-1], ids.device)
 
 
-def _empty_picks(x: Tensor, indices: Tensor) -> tuple[Tensor, Tensor]:
+def _empty_picks(x: Tensor, indices: Tensor, op: str = "") -> tuple[Tensor, Tensor]:
     narrow = torch.int16 if x.shape[-1] <= 2**15 else torch.int64
     picks = x.new_empty((*x.shape[:-1], indices.shape[-1]))
     return picks, indices.new_empty(indices.shape, dtype=narrow)
 
 
-def _portable_pick(x: Tensor, indices: Tensor) -> tuple[Tensor, Tensor]:
+def _portable_pick(x: Tensor, indices: Tensor, op: str = "") -> tuple[Tensor, Tensor]:
     picks, places = _empty_picks(x, indices)
-    places.copy_(row_ids("pick", indices, [x.shape[-1]], False, "IGNORE").clamp_(min=-1))
+    ids = row_ids(op or "pick", indices, [x.shape[-1]], False, "ERROR" if op else "IGNORE")
+    places.copy_(ids.clamp_(min=-1))
     return picks.copy_(Pick.formula(x, indices)), places
 
 
@@ -38,7 +39,10 @@ def _summed(picks: Tensor, places: Tensor, length: int) -> Tensor:
 
 # The second result is a copy of the indices to keep, as narrow as it can be, with -1 for a miss.
 _pick = define_helper(
-    "pick", "(Tensor x, Tensor indices) -> (Tensor, Tensor)", _portable_pick, _empty_picks
+    "pick",
+    '(Tensor x, Tensor indices, str caller="") -> (Tensor, Tensor)',
+    _portable_pick,
+    _empty_picks,
 )
 _put_back = define_helper(
     "put_back",
@@ -48,9 +52,14 @@ _put_back = define_helper(
 )
 
 
+def suits_pick(x: Tensor, indices: Tensor) -> bool:
+    """On a GPU every thread of a row reads all its indices, so there they must be few."""
+    return is_quick(x) and is_eager(indices) and (x.is_cpu or indices.shape[-1] <= 32)
+
+
 @shortcut
 class Pick(Shortcut):
-    """If `op` is given, a miss raises in its name."""
+    """If `op` is given, a miss raises in its name, which only the CPU can do."""
 
     @staticmethod
     def formula(x: Tensor, indices: Tensor, op: str = "") -> Tensor:
@@ -58,15 +67,14 @@ class Pick(Shortcut):
 
     @staticmethod
     def forward(ctx: Context, x: Tensor, indices: Tensor, op: str = "") -> tuple[Tensor, Saved]:
-        picks, places = _pick(x, indices)
+        picks, places = _pick(x, indices, op)
         ctx.length = x.shape[-1]
-        if op and places.numel() > 0 and int(places.min()) < 0:
-            row_ids(op, indices, [ctx.length], False, "ERROR")
         return picks, (places,)
 
     @classmethod
     def pullback(cls, ctx: Context, saved: Saved, g: Tensor) -> Derivatives:
-        return (_PutBack.call(g, saved[0], ctx.length),)
+        put_back = _put_back if can_fuse(g) else _PutBack.call
+        return (put_back(g, saved[0], ctx.length),)
 
 
 @shortcut

@@ -11,6 +11,7 @@ from .._core.arguments.checks import check_dtype
 from .._core.arguments.dtypes import INDICES
 from .._core.dispatch.binding import bind
 from .._core.dispatch.onnx import is_exporting_to_onnx
+from .._core.dispatch.shortcuts import is_eager
 from .._core.torch_internals import is_jit_tracing
 from .batching import IndexOp
 from .rows import position_name
@@ -66,9 +67,12 @@ class RowIds(IndexOp[[Tensor, Sequence[int], bool, str, str]]):
 
 
 def row_ids(op: str, indices: Tensor, sizes: Sequence[int], is_nd: bool, policy: str) -> Tensor:
+    policy = as_policy(op, policy)
+    if is_eager(indices):
+        return RowIds.run(indices, sizes, is_nd, policy, op)
     if is_jit_tracing():
-        return _traced_ids(op, indices, sizes, is_nd, as_policy(op, policy))
-    return RowIds.call(indices, sizes, is_nd, as_policy(op, policy), op)
+        return _traced_ids(op, indices, sizes, is_nd, policy)
+    return RowIds.call(indices, sizes, is_nd, policy, op)
 
 
 def _traced_ids(op: str, indices: Tensor, sizes: Sequence[int], is_nd: bool, policy: str) -> Tensor:

@@ -1,6 +1,5 @@
 """The frame of the segment reductions, and the linear pair that their rules are made of."""
 
-import contextlib
 from typing import ClassVar
 
 import torch
@@ -191,9 +190,11 @@ def kept_ids(ids: Tensor, size: int) -> Tensor:
 
 def sum_by_id(rows: Tensor, ids: Tensor, size: int) -> Tensor:
     if is_quick(rows) and rows.is_cpu:
-        # On the CPU only a direct call leaves an id that is too large, and this refuses it.
-        with contextlib.suppress(IndexError):
-            return UnsortedSegmentSum.call(rows, ids, size)
+        call = UnsortedSegmentSum.call if torch.is_grad_enabled() else UnsortedSegmentSum.run
+        try:
+            return call(rows, ids, size)
+        except IndexError:
+            pass  # On the CPU only a direct call leaves an id that is too large.
     return UnsortedSegmentSum.call(rows, kept_ids(ids, size), size)
 
 

@@ -6,7 +6,6 @@ They take float32 or float64, and have no derivative. The native ones are in csr
 import torch
 from torch import Tensor
 
-from .._core.arguments.convert import Dims
 from .._core.dispatch.binding import Kernel, define_helper
 
 
@@ -24,6 +23,8 @@ FORMULAS: dict[str, Kernel] = {
     "sqrt_dx": lambda g, out, _: torch.where(0.5 * g == 0, 0, 0.5 * g / out),
     "rsqrt_dx": lambda g, out, _: _times(-0.5 * out * out, _times(out, g)),
     "reciprocal_dx": lambda g, out, _: _times(-out * out, g),
+    "square_dx": lambda g, x, _: x * (g * 2),
+    "cube_dx": lambda g, x, _: (x * x) * (g * 3),
     "product": lambda a, x, y: a * (x * y),
     "tie": lambda a, x, y: a * (x == y),
     "deviation": lambda a, x, y: a * (x - y),
@@ -51,11 +52,3 @@ term = define_helper(
 # For an operand that does not matter. A 0-d CPU tensor goes with any device.
 with torch.inference_mode(False):
     ONE = {d: torch.ones((), dtype=d, device="cpu") for d in (torch.float32, torch.float64)}
-
-
-def zeros_over(x: Tensor, dims: Dims) -> Tensor:
-    """A `y` that makes a term sum over `dims`."""
-    shape = list(x.shape)
-    for dim in dims:
-        shape[dim] = 1
-    return x.new_zeros(shape)

@@ -53,7 +53,7 @@ def seeded_state(op: str, seed: TensorLike, alg: str | None, device: torch.devic
     as_choice(op, "alg", alg, ("auto_select", "philox", None))
     seed = as_tensor(op, "seed", seed, (*INDICES, torch.uint32, torch.uint64))
     check_shape(op, "seed", seed, [2])
-    return philox.state_of_seed(seed.to(device or seed.device).long())
+    return philox.state_of_seed(seed if device is None else seed.to(device))
 
 
 def fresh_state(op: str, seed: int | None, device: torch.device | None) -> Tensor:
@@ -67,7 +67,7 @@ def fresh_state(op: str, seed: int | None, device: torch.device | None) -> Tenso
 
 def _drawn(op: str, draw: Draw, state: Tensor, shape: IntegersLike, dtype: torch.dtype) -> Tensor:
     sizes = as_sizes(op, "shape", shape)
-    check_fits_memory(op, "shape", sizes, sizes, state.new_empty(0, dtype=dtype))
+    check_fits_memory(op, "shape", sizes, sizes, state, dtype)
     return draw(state, sizes, dtype)
 
 

@@ -26,7 +26,7 @@ def state_of_seed(seed: TensorLike) -> Tensor:
     """What the stateless ops make of a seed: the key and the counter's halves, in int64."""
     seed = as_tensor("state_of_seed", "seed", seed, _WORDS)
     check_shape("state_of_seed", "seed", seed, [2])
-    return philox.state_of_seed(seed.long())
+    return philox.state_of_seed(seed)
 
 
 @public("random.from_state")

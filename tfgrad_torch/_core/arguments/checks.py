@@ -31,6 +31,13 @@ def check_same_dtype(op: str, name: str, tensor: Tensor, other_name: str, other:
 
 def common_device(op: str, tensors: dict[str, Tensor]) -> torch.device:
     """The one device of the named tensors. A 0-d CPU tensor goes with any."""
+    for tensor in tensors.values():
+        if not tensor.is_cpu:
+            return _one_device(op, tensors)
+    return _CPU
+
+
+def _one_device(op: str, tensors: dict[str, Tensor]) -> torch.device:
     first_name, device = "", _CPU
     for name, tensor in tensors.items():
         if tensor.is_cpu and tensor.dim() == 0:

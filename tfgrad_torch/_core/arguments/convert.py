@@ -8,10 +8,10 @@ from typing import Any, TypeAlias, TypeGuard
 import numpy as np
 import torch
 from torch import Tensor
-from torch.compiler import is_dynamo_compiling
+from torch.compiler import is_compiling, is_dynamo_compiling
 
 from ..torch_internals import assume, fixed_while_compiling, is_jit_tracing
-from .checks import check_dtype, check_size
+from .checks import check_dtype, check_size, is_concrete
 from .devices import on_device
 from .dtypes import ANY, BOOL, INDICES, INTEGERS, DTypes, dtype_name
 from .plain import unwrapped
@@ -84,10 +84,11 @@ def as_operands(
     op: str, x: TensorLike, y: TensorLike, allowed: DTypes, names: tuple[str, str] = ("x", "y")
 ) -> tuple[Tensor, Tensor]:
     """Two operands as tensors of one allowed dtype: see `as_one_dtype`."""
-    if is_ready(x, allowed) and is_ready(y, (x.dtype,)):
-        return x, y
-    if type(y) is float and is_ready(x, allowed) and x.is_floating_point():
-        return x, _from_number(y, x.dtype)
+    if is_ready(x, allowed):
+        if type(y) is float and x.is_floating_point():
+            return x, _from_float(y, x)
+        if is_ready(y, (x.dtype,)):
+            return x, y
     x, y = as_one_dtype(op, names, (x, y), allowed)
     return x, y
 
@@ -275,8 +276,12 @@ def _default_dtype(numbers: Sequence[Any]) -> torch.dtype | None:
     if any(isinstance(number, complex) for number in numbers):
         return torch.complex128
     if numbers and all(type(number) in (int, torch.SymInt) for number in numbers):
-        return torch.int32 if min(numbers) >= -(2**31) and max(numbers) < 2**31 else torch.int64
+        return _integer_dtype(numbers)
     return None
+
+
+def _integer_dtype(numbers: Sequence[int]) -> torch.dtype:
+    return torch.int32 if min(numbers) >= -(2**31) and max(numbers) < 2**31 else torch.int64
 
 
 def _from_number(value: Any, dtype: torch.dtype | None) -> Tensor:
@@ -293,7 +298,16 @@ def _from_number(value: Any, dtype: torch.dtype | None) -> Tensor:
     return torch.tensor(value, dtype=dtype, device="cpu")
 
 
+def _from_float(value: float, like: Tensor) -> Tensor:
+    # `scalar_like` is the quicker, but refuses to overflow, and tracers do not know its value.
+    if is_compiling() or not (is_concrete(like) and like.element_size() >= 4 and abs(value) < 1e38):
+        return _from_number(value, like.dtype)
+    return scalar_like(value, like)
+
+
 def _from_sequence(value: Any, dtype: torch.dtype | None) -> Tensor:
+    if type(value) in (list, tuple) and {type(item) for item in value} == {int}:
+        return torch.tensor(value, dtype=dtype or _integer_dtype(value))  # Such as a shape.
     leaves = _leaves(value)
     tensors = [leaf for leaf in leaves if isinstance(leaf, Tensor)]
     if tensors:
@@ -398,6 +412,8 @@ def as_integer(op: str, argument: str, value: Any) -> int:
 
 def as_list(value: Any) -> list[Any]:
     """One integer or several, as a list."""
+    if isinstance(value, (list, tuple)):
+        return list(value)
     value = unwrapped(value)
     if isinstance(value, (Tensor, np.ndarray)) and value.ndim > 0:
         return list(value) if isinstance(value, Tensor) and is_jit_tracing() else value.tolist()
@@ -480,6 +496,8 @@ def _as_single(number: float) -> float:
 
 def as_dtype(op: str, argument: str, value: Any, allowed: DTypes = ANY) -> torch.dtype:
     """A dtype of PyTorch, NumPy or TensorFlow, or the name of one."""
+    if isinstance(value, torch.dtype) and value in allowed:
+        return value
     dtype = value
     if isinstance(value, str) or value is float:
         dtype = _DTYPES_BY_NAME.get(value if isinstance(value, str) else "float")

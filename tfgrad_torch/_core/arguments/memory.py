@@ -51,17 +51,31 @@ def too_large(op: str, cause: str, like: Tensor) -> torch.OutOfMemoryError:
     )
 
 
+def _exceeds_memory(size: int, like: Tensor) -> bool:
+    return isinstance(size, int) and size > (HOST_BYTES if like.is_cpu else _DEVICE_BYTES)
+
+
 def check_allocation(
     op: str, cause: str, rows: int, row_shape: Sequence[int], like: Tensor
 ) -> None:
-    size = rows * max(math.prod(row_shape), 1) * like.element_size()
-    if isinstance(size, int) and size > (HOST_BYTES if like.is_cpu else _DEVICE_BYTES):
+    if _exceeds_memory(rows * max(math.prod(row_shape), 1) * like.element_size(), like):
         raise too_large(op, cause, like)
 
 
 def check_fits_memory(
-    op: str, argument: str, value: Any, shape: Sequence[int], like: Tensor
+    op: str,
+    argument: str,
+    value: Any,
+    shape: Sequence[int],
+    like: Tensor,
+    dtype: torch.dtype | None = None,
 ) -> None:
-    """Refuse an output of `shape`, which `argument` asked for, if no allocation could hold it."""
-    if not torch.compiler.is_compiling() and is_concrete(like):
-        check_allocation(op, f"{argument} is {value}", 1, [max(size, 1) for size in shape], like)
+    """Refuse an output of `shape`, which `argument` asked for, if no allocation could hold it.
+
+    It has the device of `like`, and by default its dtype.
+    """
+    if torch.compiler.is_compiling() or not is_concrete(like):
+        return
+    count = math.prod([max(size, 1) for size in shape])
+    if _exceeds_memory(count * (dtype or like.dtype).itemsize, like):
+        raise too_large(op, f"{argument} is {value}", like)

@@ -13,6 +13,7 @@ from torch.compiler import is_compiling
 from .. import torch_internals as internals
 
 _DEVICES = ("cpu", "cuda", "mps", "xpu")
+_HAS_MPS = torch.backends.mps.is_built()
 
 
 def is_autocast(x: Tensor) -> bool:
@@ -24,7 +25,9 @@ def is_autocast(x: Tensor) -> bool:
 def is_any_autocast_enabled() -> bool:
     if is_compiling():
         return any([torch.is_autocast_enabled(device) for device in _DEVICES])  # noqa: C419
-    return internals.autocast_is_enabled_off_mps() or torch.is_autocast_enabled("mps")
+    return internals.autocast_is_enabled_off_mps() or (
+        _HAS_MPS and torch.is_autocast_enabled("mps")
+    )
 
 
 def without_autocast() -> AbstractContextManager[Any]:

@@ -21,8 +21,8 @@ from ..arguments.plain import PLAIN_TYPES as PLAIN_TYPES
 from ..torch_internals import (
     below_autograd,
     func_transform_is_active,
-    is_jit_tracing,
     is_vectorised,
+    jit_tracer_is_active,
 )
 from .compile_cache import tag_compiled_code
 from .onnx import OnnxSpellings, is_exporting_to_onnx
@@ -111,6 +111,7 @@ def define_helper(
 ) -> Kernel:
     """Define a kernel that is only called where autograd records nothing."""
     kernel = internals.bare_kernel(define(name, signature, portable, fake, fuses=fuses))
+    _LIBRARY.impl(name, torch.library.fallthrough_kernel, "Autograd")
 
     def call(*args: Any) -> Any:
         try:
@@ -142,12 +143,12 @@ def has_native_kernel(name: str, dispatch_key: str) -> bool:
 
 def is_first_order(*grads: Tensor) -> bool:
     """Whether nothing will differentiate or batch this backward pass, so a fused kernel will do."""
-    return not (
-        torch.is_grad_enabled()
-        or internals.forward_mode_is_active()
-        or func_transform_is_active()
-        or any(map(is_vectorised, grads))
-    )
+    if torch.is_grad_enabled() or internals.forward_mode_is_active() or func_transform_is_active():
+        return False
+    for grad in grads:  # noqa: SIM110 (a generator would cost as much as all the rest)
+        if is_vectorised(grad):
+            return False
+    return True
 
 
 def new_dynamic_size(op: str, hint: str) -> Any:
@@ -178,6 +179,7 @@ class Op(torch.autograd.Function, Generic[_P, _Out]):
     # Set by `bind`: the dispatcher op, and that op below autograd on the Function's inputs.
     op: ClassVar[Any]
     run: ClassVar[Kernel]
+    has_one_result: ClassVar[bool]
 
     @classmethod
     def call(cls, *args: _P.args, **kwargs: _P.kwargs) -> _Out:
@@ -230,7 +232,7 @@ class Op(torch.autograd.Function, Generic[_P, _Out]):
             return (None,) * len(ctx.needs_input_grad)
         # As in TensorFlow, a rule gets a sparse gradient as a dense one.
         g: Any = grads[0]
-        if not cls.signature.endswith("Tensor"):
+        if not cls.has_one_result:
             g = [None if grad is None else dense(grad) for grad in grads]
         elif g.is_sparse:
             g = g.to_dense()
@@ -264,7 +266,7 @@ def bind(name: str) -> Callable[[_OpClass], _OpClass]:
     """Class decorator: define `torch.ops.tfgrad.<name>` with the class as its autograd kernel."""
 
     def decorate(cls: _OpClass) -> _OpClass:
-        cls.op_name = name
+        cls.op_name, cls.has_one_result = name, cls.signature.endswith("Tensor")
         op = cls.op = define(name, cls.signature, cls.portable, cls.fake, fuses=cls.fuses)
         cls.run = _runner(cls)
         run = _without_dispatcher(cls)
@@ -300,12 +302,12 @@ def _runner(cls: type[Op[..., Any]]) -> Kernel:
 
 def _without_dispatcher(cls: type[Op[..., Any]]) -> Kernel:
     """`run`, but straight to the portable kernel if the dispatcher would only come back to it."""
-    run, portable, name = cls.run, cls.portable, cls.op_name
-    if cls.flatten is not None or not cls.signature.endswith("Tensor"):
+    run, portable = cls.run, cls.portable
+    if cls.flatten is not None or not cls.has_one_result or has_native_kernel(cls.op_name, "CPU"):
         return run
 
     def call(*inputs: Any) -> Any:
-        if has_native_kernel(name, "CPU") or internals.dispatcher_intervenes():
+        if internals.dispatcher_intervenes():
             return run(*inputs)
         for value in inputs:
             if isinstance(value, Tensor) and (type(value) not in PLAIN_TYPES or value.is_meta):
@@ -336,7 +338,12 @@ def quickest_apply(cls: type[torch.autograd.Function], run: Kernel, save: Kernel
 
 def _is_plain_eager(args: tuple[Any, ...]) -> bool:
     """Whether no mode, subclass, tracer or transform stands between a caller and autograd."""
-    if is_compiling() or has_torch_function(args) or func_transform_is_active() or is_jit_tracing():
+    if (
+        is_compiling()
+        or has_torch_function(args)
+        or func_transform_is_active()
+        or jit_tracer_is_active()
+    ):
         return False
     for arg in args:  # noqa: SIM110 (a generator would cost as much as all the rest)
         if type(arg) is Tensor and is_vectorised(arg):

@@ -14,6 +14,7 @@ from torch.compiler import is_compiling
 from torch.overrides import has_torch_function_unary
 
 from .. import torch_internals as internals
+from ..torch_internals import is_transformed
 from .binding import PLAIN_TYPES, Context, Derivatives, Saved, has_native_kernel, is_first_order
 
 _DTYPES = (torch.float32, torch.float64)
@@ -24,7 +25,7 @@ def is_eager(x: Tensor) -> bool:
     return (
         not is_compiling()
         and type(x) in PLAIN_TYPES
-        and not (has_torch_function_unary(x) or internals.is_transformed(x))
+        and not (has_torch_function_unary(x) or is_transformed(x))
     )
 
 
@@ -37,6 +38,11 @@ def is_quick(x: Tensor) -> bool:
         and has_native_kernel("term", "CPU" if x.is_cpu else "CUDA")
         and x.numel() > 0
     )
+
+
+def can_fuse(g: Tensor) -> bool:
+    """Whether a backward pass `is_first_order`, and its gradient `is_quick`."""
+    return not torch.is_grad_enabled() and is_quick(g)
 
 
 class Shortcut:
@@ -77,11 +83,13 @@ class Nonlinear(Shortcut):
 
     @classmethod
     def pullback(cls, ctx: Context, saved: Saved, g: Tensor) -> Derivatives:
-        tensors, needs = saved[: cls.tensors], ctx.needs_input_grad[: cls.tensors]
-        dx = None
-        if needs[0] and is_first_order(g):
-            dx = cls.dx(g, *saved, *ctx.options)
-        elif needs[0] and is_quick(g):
+        needs = ctx.needs_input_grad
+        is_fused = needs[0] and is_first_order(g)
+        dx = cls.dx(g, *saved, *ctx.options) if is_fused else None
+        if is_fused and True not in needs[1:]:
+            return (dx,)
+        tensors, needs = saved[: cls.tensors], needs[: cls.tensors]
+        if needs[0] and not is_fused and is_quick(g):
             inputs = [t.detach() for t in tensors] if cls.is_piecewise_linear else tensors
             dx = _Gradient.apply(g, *inputs, (cls, saved[cls.tensors :], ctx.options))
         if dx is not None and True not in needs[1:]:

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import operator
 import re
 from collections.abc import Callable
 from threading import get_ident
@@ -131,8 +132,10 @@ _densified = quickest_apply(_Densifies, Tensor.detach, lambda *_: ())
 
 def _taking_sparse_gradients(result: Any) -> Any:
     if type(result) is not Tensor:
-        is_nest = isinstance(result, (list, tuple))
-        return type(result)([*map(_taking_sparse_gradients, result)]) if is_nest else result
+        if not isinstance(result, (list, tuple)):
+            return result
+        items = [*map(_taking_sparse_gradients, result)]
+        return result if all(map(operator.is_, items, result)) else type(result)(items)
     node = result.grad_fn
     if node is None or isinstance(node, BackwardCFunction) or result.is_sparse:
         return result

@@ -17,12 +17,12 @@ from ..._core.arguments.convert import (
 from ..._core.arguments.devices import on_device
 from ..._core.arguments.dtypes import ANY, NARROW_FLOATS, as_signed_bits
 from ..._core.arguments.unsigned import with_dtype_of
-from ..._core.dispatch.shortcuts import is_eager, is_quick
 from ..._core.distributed import shards
 from ..._core.surface.registry import op
 from ..._core.surface.releases import DEFAULT, Rules
+from ..._kernels.indexed import GetRows, suits_rows
 from ..._kernels.lookup import look_up
-from ..._kernels.picks import Pick
+from ..._kernels.picks import Pick, suits_pick
 from ..._kernels.row_ids import as_policy, block_starts, indexed_sizes, row_ids
 from ..._kernels.segment import SegmentGather
 
@@ -70,10 +70,24 @@ def _elements(params: Tensor, ids: Tensor, batch: int) -> Tensor:
     return with_dtype_of(picked.reshape((*outer, *own)), params.dtype)
 
 
-def _suits_pick(params: Tensor, indices: Tensor) -> bool:
-    """On a GPU every thread of a row reads all its indices, so there they must be few."""
-    is_plain = is_quick(params) and is_eager(indices)
-    return is_plain and (params.is_cpu or indices.shape[-1] <= 32)
+def _batch_and_dim(
+    op: str, params: Tensor, indices: Tensor, batch_dims: SizeLike | None, axis: SizeLike | None
+) -> tuple[int, int]:
+    """The number of batch axes and the indexed axis, counted from the start."""
+    rank = params.dim()
+    if batch_dims is None or (type(batch_dims) is int and batch_dims == 0):
+        return 0, 0 if axis is None else rank + as_dim(op, "axis", axis, rank)
+    given, most = operator.index(as_integer(op, "batch_dims", batch_dims)), indices.dim()
+    if not -most <= given <= most:
+        raise IndexError(
+            f"{op}: batch_dims is {given}, but indices has shape {list(indices.shape)}"
+        )
+    batch = given + most if given < 0 else given
+    dim = rank + as_dim(op, "axis", given if axis is None else axis, rank)
+    if dim < batch:
+        raise ValueError(f"{op}: axis is {axis}, which is one of the {batch} batch_dims")
+    _check_batch(op, params, indices, batch)
+    return batch, dim
 
 
 @op("gather", sharding=shards.gathering("indices"))
@@ -100,27 +114,11 @@ def gather(
     """
     op = "gather"
     params, indices = _convert(op, params, indices)
-    if axis is None and type(batch_dims) is int and batch_dims == 0:
-        ids = row_ids(op, indices, [params.shape[0]], False, bad_indices_policy)
-        return (look_up if rules.sparse_gradients else SegmentGather.call)(params, ids)
-    given = operator.index(as_integer(op, "batch_dims", 0 if batch_dims is None else batch_dims))
-    if not -indices.dim() <= given <= indices.dim():
-        raise IndexError(
-            f"{op}: batch_dims is {given}, but indices has shape {list(indices.shape)}"
-        )
-    batch = given + indices.dim() if given < 0 else given
-    dim = params.dim() + as_dim(op, "axis", given if axis is None else axis, params.dim())
-    if dim < batch:
-        raise ValueError(f"{op}: axis is {axis}, which is one of the {batch} batch_dims")
-    _check_batch(op, params, indices, batch)
-    is_last, policy = 0 < dim == params.dim() - 1, as_policy(op, bad_indices_policy)
+    batch, dim = _batch_and_dim(op, params, indices, batch_dims, axis)
+    policy, is_last = as_policy(op, bad_indices_policy), 0 < dim == params.dim() - 1
     raises = policy == "ERROR" or (policy == "DEFAULT" and params.is_cpu)
-    if (
-        is_last
-        and batch in (0, dim)
-        and indices.dim() == batch + 1
-        and _suits_pick(params, indices)
-    ):
+    is_picked = is_last and batch in (0, dim) and indices.dim() == batch + 1
+    if is_picked and (params.is_cpu or not raises) and suits_pick(params, indices):
         return Pick.apply(params, indices, op if raises else "")
     ids = row_ids(op, indices, [params.shape[dim]], False, policy)
     if rules.sparse_gradients and dim == 0 and (axis is None or as_integer(op, "axis", axis) == 0):
@@ -155,7 +153,10 @@ def gather_nd(
         raise IndexError(f"{op}: batch_dims is {batch}, but params has shape {list(params.shape)}")
     sizes = indexed_sizes(op, indices, "params of shape", params.shape, batch)
     _check_batch(op, params, indices, batch)
+    is_sparse = rules.sparse_gradients and indices.dim() == 2 and (batch, len(sizes)) == (0, 1)
+    if batch == 0 and not is_sparse and suits_rows(op, params, indices, bad_indices_policy):
+        return GetRows.apply(params, indices, op)
     ids = row_ids(op, indices, sizes, True, bad_indices_policy)
-    if rules.sparse_gradients and indices.dim() == 2 and (batch, len(sizes)) == (0, 1):
+    if is_sparse:
         return look_up(params, ids)
     return _rows(params, ids, batch, batch, batch + len(sizes))

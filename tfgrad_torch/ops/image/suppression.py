@@ -75,7 +75,7 @@ class Suppress(Looped[[Tensor, Tensor, Tensor, int], tuple[Tensor, Tensor]]):
             overlaps = _overlaps(low, high, areas, chosen)
             if sigma > 0:
                 scores = scores * (-0.5 / sigma * overlaps * overlaps).exp()
-            is_dropped = scores <= least_score if sigma > 0 else overlaps > most_overlap
+            is_dropped = ~(scores > least_score) if sigma > 0 else overlaps > most_overlap
             is_left = (is_left & ~is_dropped).scatter(1, chosen, False)
         return indices, kept
 

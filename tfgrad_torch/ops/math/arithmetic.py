@@ -2,9 +2,10 @@
 
 import torch
 from torch import Tensor
+from torch.compiler import is_compiling
 
 from ..._core.arguments.checks import is_readable
-from ..._core.arguments.convert import TensorLike, as_operands
+from ..._core.arguments.convert import TensorLike, as_operands, is_ready, scalar_like
 from ..._core.arguments.devices import on_one_device
 from ..._core.arguments.dtypes import FLOATS, INDICES, INEXACT, INTEGERS, REAL, SIGNED, widened
 from ..._core.arguments.unsigned import (
@@ -14,9 +15,9 @@ from ..._core.arguments.unsigned import (
     unsigned_divmod,
     with_dtype_of,
 )
-from ..._core.dispatch.binding import Context, Derivatives, Saved, bind, is_first_order
+from ..._core.dispatch.binding import Context, Derivatives, Saved, bind
 from ..._core.dispatch.onnx import is_exporting_to_onnx
-from ..._core.dispatch.shortcuts import is_quick
+from ..._core.dispatch.shortcuts import Nonlinear, can_fuse, is_quick, shortcut
 from ..._core.distributed import shards
 from ..._core.surface.registry import op
 from ..._core.torch_internals import assert_in_graph
@@ -180,11 +181,6 @@ class Pow(Pointwise):
         return g * cls.call(x, y) * _log_or_zero(x)
 
     @classmethod
-    def _lower_power(cls, x: Tensor, y: Tensor) -> Tensor:
-        exponent = y.item() if y.dim() == 0 and is_readable(y) else None
-        return x if exponent == 2 else x * x if exponent == 3 else cls.value(x, y - 1)
-
-    @classmethod
     def save(cls, ctx: Context, out: Tensor, x: Tensor, y: Tensor) -> Saved:
         return (x, y, out) if ctx.needs_input_grad[1] else (x, y)
 
@@ -192,8 +188,8 @@ class Pow(Pointwise):
     def pullback(cls, ctx: Context, saved: Saved, g: Tensor) -> Derivatives:
         """`dy` with the saved result, which costs more than all the rest to compute again."""
         x, y, *out = saved
-        if ctx.needs_input_grad[0] and is_first_order(g) and is_quick(g) and x.shape == g.shape:
-            dx = term("product", cls._lower_power(x, y), g, y, False)
+        if ctx.needs_input_grad[0] and can_fuse(g) and x.shape == g.shape:
+            dx = term("product", cls.value(x, y - 1), g, y, False)
         else:
             dx, _ = cls.gradients(g, x, y, ctx.needs_input_grad[0], False)
         if not out:
@@ -206,6 +202,21 @@ def _log_or_zero(x: Tensor) -> Tensor:
     return torch.where(x != 0 if x.is_complex() else x > 0, x, 1).log()
 
 
+@shortcut
+class _SquareOrCube(Nonlinear):
+    @staticmethod
+    def formula(x: Tensor, exponent: float) -> Tensor:
+        return Pow.call(x, scalar_like(exponent, x))
+
+    @staticmethod
+    def value(x: Tensor, exponent: float) -> tuple[Tensor]:
+        return (x.pow(exponent),)
+
+    @staticmethod
+    def dx(g: Tensor, x: Tensor, exponent: float) -> Tensor:
+        return term("square_dx" if exponent == 2 else "cube_dx", g, x, x, False)
+
+
 @op("math.pow", "pow", sharding=shards.pointwise)
 def pow(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     """x to the power y, as in C. A negative integer exponent is a `ValueError`.
@@ -213,6 +224,10 @@ def pow(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     Gradient: dx = g·y·x^(y − 1), and dy = g·out·log(x) with the logarithm taken as 0 unless
     x > 0 (for complex x, unless x ≠ 0).
     """
+    # Comparing y would fix its value in a compiled program.
+    is_square_or_cube = not is_compiling() and type(y) in (int, float) and y in (2, 3)
+    if is_square_or_cube and is_ready(x, FLOATS) and is_quick(x):
+        return _SquareOrCube.apply(x, y)
     return Pow.call(*as_operands("pow", x, y, INEXACT + SIGNED))
 
 

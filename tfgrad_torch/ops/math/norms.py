@@ -42,7 +42,8 @@ from ..._kernels.axes import (
     without_dims,
 )
 from ..._kernels.batching import LeadingBatch
-from ..._kernels.terms import term, zeros_over
+from ..._kernels.terms import term
+from ..._kernels.totals import summed_squares
 from .arithmetic import Maximum, Pow
 from .guarded import DivNoNan, Xdivy
 from .unary import Abs, Rsqrt, Sqrt
@@ -167,9 +168,7 @@ class _Norm(Nonlinear):
 
     @staticmethod
     def value(x: Tensor, dims: Dims, keepdims: bool) -> tuple[Tensor, Tensor]:
-        out = term("square", x, x, zeros_over(x, dims), True).sqrt_()
-        if not keepdims:
-            out.squeeze_(dims)
+        out = summed_squares(x, dims, bool(keepdims)).sqrt_()
         return out, out
 
     @staticmethod
@@ -216,7 +215,7 @@ class _Normalize(Nonlinear):
 
     @staticmethod
     def value(x: Tensor, dims: Dims, epsilon: float) -> tuple[Tensor, Tensor, Tensor]:
-        squares = term("square", x, x, zeros_over(x, dims), True)
+        squares = summed_squares(x, dims, True)
         scale = squares.clamp(min=epsilon).rsqrt_()
         return x * scale, squares, scale
 

@@ -24,10 +24,10 @@ from ..._core.dispatch.binding import (
     Derivatives,
     Saved,
     bind,
-    is_first_order,
+    define_helper,
     only_tangent,
 )
-from ..._core.dispatch.shortcuts import Nonlinear, Shortcut, is_quick, shortcut
+from ..._core.dispatch.shortcuts import Nonlinear, Shortcut, can_fuse, is_quick, shortcut
 from ..._core.distributed import shards
 from ..._core.surface.registry import op
 from ..._kernels.axes import (
@@ -41,7 +41,8 @@ from ..._kernels.axes import (
     without_dims,
 )
 from ..._kernels.batching import LeadingBatch
-from ..._kernels.terms import ONE, term, zeros_over
+from ..._kernels.terms import ONE, term
+from ..._kernels.totals import summed, summed_squares
 from .scans import Cumprod, Scan
 from .unary import Sqrt
 
@@ -54,14 +55,15 @@ class _Total(Shortcut):
     def forward(
         ctx: Context, x: Tensor, dims: Dims, keepdims: bool, is_mean: bool
     ) -> tuple[Tensor, Saved]:
-        out = (torch.mean if is_mean else torch.sum)(x, dims, bool(keepdims))
-        ctx.facts = x.shape, dims, keepdims, x.numel() // out.numel() if is_mean else 1
-        return out, ()
+        sums = summed(x, dims, bool(keepdims))
+        count = x.numel() // sums.numel() if is_mean else 1
+        ctx.facts = x.shape, dims, keepdims, count
+        return sums if count == 1 else sums.div_(count), ()
 
     @classmethod
     def pullback(cls, ctx: Context, saved: Saved, g: Tensor) -> Derivatives:
         shape, dims, keepdims, count = ctx.facts
-        return (with_dims(g if count == 1 else g / count, dims, keepdims).expand(shape),)
+        return (with_dims(g if count == 1 else g / count, dims, keepdims).expand(*shape),)
 
 
 @op("math.reduce_sum", "reduce_sum", sharding=shards.reducing("input_tensor", sums=True))
@@ -103,6 +105,20 @@ def reduce_mean(
     return with_dtype_of(without_dims(means, dims, keepdims), x.dtype)
 
 
+def _portable_other_products(g: Tensor, x: Tensor) -> Tensor:
+    before, after = (Scan(-1, True, reverse).prod(x) for reverse in (False, True))
+    return term("product", g.unsqueeze(-1), before, after, False).contiguous()
+
+
+# For each element, its row's g times the product of the others.
+_other_products = define_helper(
+    "other_products",
+    "(Tensor g, Tensor x) -> Tensor",
+    _portable_other_products,
+    lambda g, x: x.new_empty(x.shape),
+)
+
+
 @bind("reduce_prod")
 class ReduceProd(LeadingBatch[[Tensor]]):
     """The product along the last axis. PyTorch's own gradient divides, so it fails on underflow."""
@@ -128,11 +144,10 @@ class ReduceProd(LeadingBatch[[Tensor]]):
 
     @classmethod
     def pullback(cls, ctx: Context, saved: Saved, g: Tensor) -> Derivatives:
-        x, g = saved[0], g.unsqueeze(-1)
-        if is_first_order(g) and is_quick(x):
-            before, after = Scan(-1, True, False).prod(x), Scan(-1, True, True).prod(x)
-            return (term("product", g, before, after, False),)
-        return (g * cls._others(x.conj_physical()),)
+        (x,) = saved
+        if can_fuse(g):
+            return (_other_products(g, x),)
+        return (g.unsqueeze(-1) * cls._others(x.conj_physical()),)
 
     @classmethod
     def pushforward(cls, ctx: Context, saved: Saved, tangents: Derivatives) -> Tensor:
@@ -236,8 +251,8 @@ class _MeanSquare(Nonlinear):
 
     @staticmethod
     def value(x: Tensor, dims: Dims, keepdims: bool) -> tuple[Tensor]:
-        sums = term("square", x, x, zeros_over(x, dims), True)
-        return (without_dims(sums.div_(x.numel() // sums.numel()), dims, keepdims),)
+        sums = summed_squares(x, dims, bool(keepdims))
+        return (sums.div_(x.numel() // sums.numel()),)
 
     @staticmethod
     def dx(g: Tensor, x: Tensor, dims: Dims, keepdims: bool) -> Tensor:

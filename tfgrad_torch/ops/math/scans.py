@@ -36,7 +36,9 @@ class Scan(NamedTuple):
     reverse: bool
 
     def sum(self, x: Tensor) -> Tensor:
-        return _Cumsum.apply(x, self) if self._is_native(x) else self.run(torch.cumsum, 0, x)
+        if not self._is_native(x):
+            return self.run(torch.cumsum, 0, x)
+        return _Cumsum.apply(x, self) if torch.is_grad_enabled() else _scan(x, *self, False)
 
     def prod(self, x: Tensor) -> Tensor:
         """Not to be differentiated."""

@@ -29,6 +29,7 @@ from ..._core.dispatch.shortcuts import is_quick
 from ..._core.distributed import shards
 from ..._core.surface.registry import op
 from ..._kernels.batching import IndexOp, LeadingBatch
+from ..._kernels.picks import Pick, suits_pick
 
 _INDEX_TYPES = (torch.int16, torch.int32, torch.int64)
 # The largest k that the native kernel takes.
@@ -141,14 +142,17 @@ def top_k(
     _check_index_type(index_type, x)
     check_not_traced("top_k", "k", k)
     k = as_size("top_k", "k", k)
-    indices = (_largest if _suits_kernel(x, k) else TopKIndices.call)(x.detach(), k)
-    values = with_dtype_of(as_signed_bits(x).gather(-1, indices), x.dtype)
-    return torch.return_types.topk((values, indices.to(index_type)))
+    indices = _largest(x, k) if _suits_kernel(x, k) else TopKIndices.call(x.detach(), k)
+    if suits_pick(x, indices):
+        values = Pick.apply(x, indices)
+    else:
+        values = with_dtype_of(as_signed_bits(x).gather(-1, indices), x.dtype)
+    return torch.return_types.topk((values, indices.to(dtype=index_type)))
 
 
 def _check_index_type(index_type: torch.dtype, x: Tensor) -> None:
     # Not while compiling, where the comparison would put a bound on a dynamic size.
-    if not torch.compiler.is_compiling() and x.shape[-1] - 1 > torch.iinfo(index_type).max:
+    if not torch.compiler.is_compiling() and x.shape[-1] > 2 ** (8 * index_type.itemsize - 1):
         raise ValueError(
             f"top_k: index_type is {dtype_name(index_type)}, "
             f"but the last axis of input has {x.shape[-1]} elements"

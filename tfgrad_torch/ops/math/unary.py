@@ -17,7 +17,7 @@ from ..._core.dispatch.binding import (
     is_first_order,
     only_tangent,
 )
-from ..._core.dispatch.shortcuts import is_quick
+from ..._core.dispatch.shortcuts import can_fuse
 from ..._core.distributed import shards
 from ..._core.surface.registry import op
 from ..._kernels.batching import LeadingBatch
@@ -44,7 +44,7 @@ class _Guarded(LeadingBatch[[Tensor]]):
 
     @classmethod
     def pullback(cls, ctx: Context, saved: Saved, g: Tensor) -> Derivatives:
-        if is_first_order(g) and is_quick(g):
+        if can_fuse(g):
             return (term(f"{cls.op_name}_dx", g, saved[0], saved[0], False),)
         return (cls.pushforward(ctx, [saved[0].conj_physical()], [g]),)
 
@@ -151,7 +151,7 @@ class Abs(LeadingBatch[[Tensor]]):
         (x,) = saved
         if x.is_complex():
             return (DivNoNan.call(g * x, cls.call(x).to(x.dtype)),)
-        if is_first_order(g) and is_quick(g):
+        if can_fuse(g):
             return (term("abs_dx", g, x, x, False),)
         return (g * cls._sign(x),)
 
