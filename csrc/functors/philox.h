@@ -13,19 +13,22 @@ struct Words {
 // A key, and a counter of 128 bits.
 struct Philox {
   uint64_t key, low, high;
+  // As constants, GCC would turn their vector products into slower shifts and sums.
+  uint32_t a_multiplier = 0xD2511F53, c_multiplier = 0xCD9E8D57;
 
   TFGRAD_HD Words operator()(uint64_t offset) const {
     const uint64_t at = low + offset, top = high + (at < low);
-    Words x{uint32_t(at), uint32_t(at >> 32), uint32_t(top), uint32_t(top >> 32)};
-    uint32_t k0 = uint32_t(key), k1 = uint32_t(key >> 32);
+    // Each word is the low half of 64 bits, so that no vector has to be widened for a product.
+    constexpr uint64_t kWord = 0xFFFFFFFF;
+    uint64_t a = at, b = at >> 32, c = top, d = top >> 32, k0 = key, k1 = key >> 32;
 #ifndef __CUDACC__
 #pragma GCC unroll 10
 #endif
     for (int round = 0; round < 10; ++round, k0 += 0x9E3779B9, k1 += 0xBB67AE85) {
-      const uint64_t p = uint64_t{x.a} * 0xD2511F53, q = uint64_t{x.c} * 0xCD9E8D57;
-      x = {uint32_t(q >> 32) ^ x.b ^ k0, uint32_t(q), uint32_t(p >> 32) ^ x.d ^ k1, uint32_t(p)};
+      const uint64_t p = (a & kWord) * a_multiplier, q = (c & kWord) * c_multiplier;
+      a = (q >> 32) ^ b ^ k0, b = q, c = (p >> 32) ^ d ^ k1, d = p;
     }
-    return x;
+    return {uint32_t(a), uint32_t(b), uint32_t(c), uint32_t(d)};
   }
 };
 
