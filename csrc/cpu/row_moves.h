@@ -88,12 +88,12 @@ __attribute__((noinline, flatten)) int64_t for_each_row(Range rows, Bytes,
   return i;
 }
 
-// Calls visit(i) in order wherever is_chosen(i), and prefetch(i) a few turns before. Listing those
-// first spares a branch that cannot be predicted.
-template <class IsChosen, class Prefetch, class Visit>
+// Calls visit(i) in order wherever is_chosen(i), and prefetch(i) `kAhead` turns before. Listing
+// those first spares a branch that cannot be predicted.
+template <int64_t kAhead = 16, class IsChosen, class Prefetch, class Visit>
 void for_each_chosen(Range positions, const IsChosen is_chosen, const Prefetch prefetch,
                      const Visit visit) {
-  constexpr int64_t kBatch = 1024, kAhead = 16;
+  constexpr int64_t kBatch = 1024;
   int64_t chosen[kBatch];
   for (int64_t at = positions.begin; at < positions.end; at += kBatch) {
     int64_t count = 0;

@@ -7,6 +7,8 @@
 namespace tfgrad::cpu {
 namespace {
 
+constexpr int64_t kRowsAhead = 48;
+
 // The largest index, or -1. Raises if one is negative, or not below a given size.
 int64_t checked_largest(const std::vector<Ids>& parts, const RowsCall& call,
                         std::optional<int64_t> size) {
@@ -85,29 +87,48 @@ bool stitch_sorted(const std::vector<Ids>& parts, const std::vector<ByteRows>& d
   });
 }
 
+// A row of one element costs less to overwrite than to find that it will be. So each thread makes
+// all the writes to its part of the output, in order.
+template <int64_t kBytes>
 void stitch_any(const std::vector<Ids>& parts, const std::vector<ByteRows>& data,
-                const RowsCall& call, const Tensor& result) {
-  const int64_t size = result.size(0), row_bytes = call.row_bytes();
+                const RowsCall& call, const Tensor& result, Constant<kBytes> bytes) {
+  char* const out = static_cast<char*>(result.mutable_data_ptr());
+  const int64_t size = result.size(0), owners = threads_for(std::max(size, call.count));
+  parallel_tasks(owners, [&](int64_t owner) {
+    const Range mine = piece(size, owners, owner);
+    std::memset(out + mine.begin * bytes, 0, mine.size() * bytes);
+    for (size_t m = 0; m < parts.size(); ++m) {
+      parts[m].visit([&, from = data[m].data, stride = data[m].stride](const auto* ids) {
+        for_each_chosen<kRowsAhead>(
+            {0, parts[m].size()},
+            [=](int64_t i) { return is_within(ids[i], mine.begin, mine.size()); },
+            [=](int64_t i) { __builtin_prefetch(out + ids[i] * bytes); },
+            [=](int64_t i) { copy_row(out + ids[i] * bytes, from + i * stride, bytes); });
+      });
+    }
+  });
+}
+
+template <class Bytes>
+void stitch_any(const std::vector<Ids>& parts, const std::vector<ByteRows>& data,
+                const RowsCall& call, const Tensor& result, Bytes bytes) {
+  const int64_t size = result.size(0);
   char* const out = static_cast<char*>(result.mutable_data_ptr());
   const Survivors survivors(parts, size, call);
   parallel_ranges(ceil_div(size, 64), 64 * call.width, [&](Range groups) {
     for (int64_t group = groups.begin; group < groups.end; ++group) {
       if (survivors.writes_all_of_group(group)) continue;
-      std::memset(out + group * 64 * row_bytes, 0,
-                  std::min<int64_t>(64, size - group * 64) * row_bytes);
+      std::memset(out + group * 64 * bytes, 0, std::min<int64_t>(64, size - group * 64) * bytes);
     }
   });
-  with_row_bytes(row_bytes, are_streamed({result}), [&](auto bytes) {
-    for_each_stretch(parts, call, [&](size_t m, Range positions, int64_t before) {
-      parts[m].visit([&](const auto* ids) {
-        for_each_chosen(
-            positions,
-            [survives = survivors.survives() + before](int64_t i) { return survives[i]; },
-            [=](int64_t i) { __builtin_prefetch(out + ids[i] * bytes); },
-            [out, bytes, ids, from = data[m].data, stride = data[m].stride](int64_t i) {
-              copy_row(out + ids[i] * bytes, from + i * stride, bytes);
-            });
-      });
+  for_each_stretch(parts, call, [&](size_t m, Range positions, int64_t before) {
+    parts[m].visit([&](const auto* ids) {
+      for_each_chosen<kRowsAhead>(
+          positions, [survives = survivors.survives() + before](int64_t i) { return survives[i]; },
+          [=](int64_t i) { __builtin_prefetch(out + ids[i] * bytes); },
+          [out, bytes, ids, from = data[m].data, stride = data[m].stride](int64_t i) {
+            copy_row(out + ids[i] * bytes, from + i * stride, bytes);
+          });
     });
   });
 }
@@ -131,7 +152,9 @@ Tensor dynamic_stitch(std::vector<Tensor> indices, std::vector<Tensor> tensors,
     if (out.numel() > 0 && stitch_sorted(parts, data, call, out)) return out;
   }
   const Tensor out = allocate(checked_largest(parts, call, size));
-  if (out.numel() > 0) stitch_any(parts, data, call, out);
+  if (out.numel() == 0) return out;
+  with_row_bytes(call.row_bytes(), are_streamed({out}),
+                 [&](auto bytes) { stitch_any(parts, data, call, out, bytes); });
   return out;
 }
 
@@ -180,7 +203,7 @@ void Unstitch::run_any() const {
         std::memset(to + positions.begin * bytes, 0, positions.size() * bytes);
       }
       parts[m].visit([=, from = grad.data, stride = grad.stride](const auto* ids) {
-        for_each_chosen(
+        for_each_chosen<kRowsAhead>(
             positions, [=](int64_t i) { return survives == nullptr || survives[i]; },
             [=](int64_t i) { __builtin_prefetch(from + ids[i] * stride); },
             [=](int64_t i) { copy_row(to + i * bytes, from + ids[i] * stride, bytes); });
