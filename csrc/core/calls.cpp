@@ -25,6 +25,12 @@ void check_same_rows(const char* op, Name name, Sizes rows, Name first_name, Siz
   }
 }
 
+bool broadcasts_to(Sizes sizes, Sizes full) {
+  return sizes.size() <= full.size() &&
+         std::equal(sizes.rbegin(), sizes.rend(), full.rbegin(),
+                    [](int64_t size, int64_t whole) { return size == whole || size == 1; });
+}
+
 }  // namespace
 
 PointwiseCall::PointwiseCall(const char* op, Name x_name, const Tensor& x, Name y_name,
@@ -91,9 +97,10 @@ bool PointwiseCall::repeats_along(const Tensor& tensor, size_t d) const {
 
 PointwiseCall check_term(const Tensor& a, const Tensor& x, const Tensor& y) {
   const char* op = "term";
-  const PointwiseCall call(op, "x", x, "y", y, nullptr, kPrecise);
-  if (call.is_broadcast(x) ||
-      PointwiseCall(op, "x", x, "a", a, nullptr, kPrecise).is_broadcast(x)) {
+  PointwiseCall call(op, "x", x, "y", y, nullptr, kPrecise);
+  CommonDevice(op).add("x", x).add("a", a);
+  check_same_dtype(op, "a", a, "x", x);
+  if (call.is_broadcast(x) || !broadcasts_to(a.sizes(), call.shape)) {
     fail<ValueError>(op, "a of shape ", describe(a.sizes()), " and y of shape ",
                      describe(y.sizes()), " must broadcast to the shape of x, ",
                      describe(x.sizes()));

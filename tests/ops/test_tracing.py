@@ -10,26 +10,15 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map_only
 
 import tfgrad_torch as tg
+from tests.backends import CPU_ONLY
 from tests.op_table import OPS, Maker, Sample, each_op
 from tests.op_table.row import data, ids, inf, is_differentiable
 from tests.running import assert_close, gradients_of, value_and_gradients
 from tfgrad_torch._core.dispatch.binding import PORTABLE_KERNELS
 from tfgrad_torch._core.dispatch.library import LIBRARY_PATH
 
-OF_SHORTCUTS = (
-    "term",
-    "scan",
-    "largest",
-    "softmax_loss",
-    "pick",
-    "put_back",
-    "get_rows",
-    "put_rows",
-    "take_rows",
-    "totals",
-    "other_products",
-    "seed_state",
-)
+OF_SHORTCUTS = {"term", "scan", "largest", "softmax_loss", "pick", "put_back"}
+OF_SHORTCUTS |= CPU_ONLY - {"suppress"}
 
 
 @pytest.fixture(autouse=True)

@@ -9,15 +9,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._core.dispatch.binding import Context, Derivatives, Saved, define_helper
-from .._core.dispatch.shortcuts import Shortcut, can_fuse, is_eager, is_quick, shortcut
+from .._core.arguments.checks import is_concrete
+from .._core.dispatch.binding import Context, Derivatives, Saved, define_helper, is_first_order
+from .._core.dispatch.shortcuts import Shortcut, is_quick, shortcut
 from .row_ids import as_policy, row_ids
 from .segment import SegmentGather, sum_by_id
 from .writes import OverwriteRows, as_table, last_writes, overwritten, summed_into
 
 
 def suits_rows(op: str, table: Tensor, indices: Tensor, policy: str) -> bool:
-    is_plain = is_quick(table) and table.is_cpu and is_eager(indices)
+    is_plain = is_quick(table) and table.is_cpu and is_concrete(indices)
     return is_plain and as_policy(op, policy) != "IGNORE"
 
 
@@ -34,7 +35,7 @@ def _empty_rows(table: Tensor, ids: Tensor, depth: int) -> Tensor:
 
 
 def _rows_at(table: Tensor, ids: Tensor, depth: int) -> Tensor:
-    gather = SegmentGather.run if can_fuse(table) else SegmentGather.call
+    gather = SegmentGather.run if is_first_order(table) else SegmentGather.call
     return gather(as_table(table, depth), ids)
 
 
@@ -141,7 +142,7 @@ class SetRows(Shortcut):
     @classmethod
     def pullback(cls, ctx: Context, saved: Saved, g: Tensor) -> Derivatives:
         (ids,), (depth, feeds_all), needs = saved, ctx.facts, ctx.needs_input_grad
-        rest, rows = (_take_rows if can_fuse(g) else _portable_take)(g, ids, depth)
+        rest, rows = (_take_rows if is_first_order(g) else _portable_take)(g, ids, depth)
         if feeds_all and needs[1]:
             rows = _rows_at(g, ids, depth)
         return rest if needs[0] else None, rows if needs[1] else None

@@ -8,8 +8,9 @@ import math
 import torch
 from torch import Tensor
 
-from .._core.dispatch.binding import Context, Derivatives, Saved, define_helper
-from .._core.dispatch.shortcuts import Shortcut, can_fuse, is_eager, is_quick, shortcut
+from .._core.arguments.checks import is_concrete
+from .._core.dispatch.binding import Context, Derivatives, Saved, define_helper, is_first_order
+from .._core.dispatch.shortcuts import Shortcut, is_quick, shortcut
 from .row_ids import block_starts, row_ids
 from .segment import SegmentGather, UnsortedSegmentSum
 
@@ -54,7 +55,7 @@ _put_back = define_helper(
 
 def suits_pick(x: Tensor, indices: Tensor) -> bool:
     """On a GPU every thread of a row reads all its indices, so there they must be few."""
-    return is_quick(x) and is_eager(indices) and (x.is_cpu or indices.shape[-1] <= 32)
+    return is_quick(x) and is_concrete(indices) and (x.is_cpu or indices.shape[-1] <= 32)
 
 
 @shortcut
@@ -73,7 +74,7 @@ class Pick(Shortcut):
 
     @classmethod
     def pullback(cls, ctx: Context, saved: Saved, g: Tensor) -> Derivatives:
-        put_back = _put_back if can_fuse(g) else _PutBack.call
+        put_back = _put_back if is_first_order(g) else _PutBack.call
         return (put_back(g, saved[0], ctx.length),)
 
 

@@ -238,7 +238,8 @@ def combined_non_max_suppression(
     limits = iou_threshold, score_threshold, 0.0
     indices, kept = _suppressed(op, rows, marks.mT.flatten(0, 1), each, limits)
     # The index −1 and the padding read a box of zeros.
-    chosen = F.pad(rows, (0, 0, 1, 0)).gather(1, (indices + 1)[..., None].expand(-1, -1, 4))
+    padded = F.pad(corners.detach().transpose(1, 2), (0, 0, 1, 0)).expand(-1, classes, -1, -1)
+    chosen = padded.gather(2, (indices + 1).view(batch, classes, each, 1).expand(-1, -1, -1, 4))
     chosen = F.pad(chosen.reshape(batch, classes * each, 4), (0, 0, 0, total))
     keys = torch.where(indices >= 0, kept, -math.inf).reshape(batch, classes * each)
     keys, order = F.pad(keys, (0, total), value=-math.inf).sort(dim=1, descending=True, stable=True)
