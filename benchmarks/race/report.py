@@ -85,7 +85,7 @@ def _by_family(results: list[Result]) -> str:
 
 
 def _common(results: list[Result]) -> list[str]:
-    leads = _leads("All cases", [r.lead() for r in results], 0.9, 1.5)
+    leads = _leads("All cases", [r.lead() for r in results], 1, 1.5)
     return [times_table(results), _by_family(results), *leads, _memory(results)]
 
 
@@ -110,7 +110,7 @@ def _peers(results: list[Result]) -> list[str]:
     core = leads((*POINTWISE, "dynamic_stitch", "segment_prod"), "eager", "TensorFlow")
     return [
         times_table(results),
-        *_leads("The twelve scatter and gather cases", leads(SCATTER), 1, 3),
+        *_leads("The twelve scatter and gather cases", leads(SCATTER), 1, 4.5),
         *_leads("The five pointwise ops", leads(POINTWISE), 0.95, 1.1),
         *_leads("Those five, stitch and `segment_prod`, over eager and TensorFlow", core, 1, 2.5),
         _memory(results),
@@ -127,9 +127,10 @@ def _small(results: list[Result]) -> list[str]:
         for r in results
     ]
     ratios = [1 / r.lead() for r in results]
+    mean = statistics.geometric_mean(ratios)
     return [
         table(["op", "ours, µs", "eager, µs", "ours / eager"], rows),
-        f"- Time over eager's, geometric mean: {statistics.geometric_mean(ratios):.2f}×",
+        target("Time over eager's, geometric mean", mean, 1.2, at_most=True),
         target("Time over eager's, at worst", max(ratios), 1.5, at_most=True),
     ]
 
