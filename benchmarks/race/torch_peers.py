@@ -100,7 +100,7 @@ def scatter_package(op: str) -> Spelling | None:
     import torch_scatter
 
     reduction = op.partition("segment_")[2].replace("prod", "mul")
-    if reduction in ("", "sqrt_n"):
+    if op in MODEL_OPS or reduction in ("", "sqrt_n"):
         return None
     if op.startswith("segment") and reduction != "mul":
         return lambda d, ids, n: torch_scatter.segment_coo(d[0], ids[0], None, n, reduction)
