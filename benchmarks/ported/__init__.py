@@ -1,0 +1,1 @@
+"""A training step of ported models, against their originals and against PyTorch by hand."""
