@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import importlib
 import inspect
 import logging
 import sys
@@ -98,6 +99,12 @@ def dispatcher_intervenes() -> bool:
     return _count_dispatch_modes() > 0 or autocast_is_enabled_off_mps()
 
 
+def onednn_linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """`F.linear` by oneDNN's matrix product, with no derivative."""
+    out: Tensor = torch.ops.mkldnn._linear_pointwise.default(x, weight, bias, "none", [], "")
+    return out
+
+
 # Autograd.
 
 func_transform_is_active = torch._C._are_functorch_transforms_active
@@ -133,6 +140,23 @@ def is_transformed(tensor: Tensor) -> bool:
         or is_vectorised(tensor)
         or jit_tracer_is_active()
     )
+
+
+@contextlib.contextmanager
+def recording_inside_kernel() -> Iterator[None]:
+    """Turns autograd back on in an op's kernel, which runs below it."""
+    keys, exclude = torch._C.DispatchKey, torch._C._SetExcludeDispatchKeyGuard
+    with (
+        exclude(keys.AutogradFunctionality, False),
+        exclude(keys.ADInplaceOrView, False),
+        torch.enable_grad(),
+        autocast_disabled(),
+    ):
+        yield
+
+
+def saved_tensors_are_hooked() -> bool:
+    return torch._C._autograd._top_saved_tensors_default_hooks(True) is not None
 
 
 def node_number(node: Node) -> int:
@@ -266,6 +290,19 @@ def let_inductor_pass_sparse_tensors() -> None:
         utilities.get_storage = _storage_or_id
 
 
+_NEVER_SET = property(lambda _: None, lambda _, value: None)
+
+
+def keep_subgraph_inputs() -> None:
+    """Stops Inductor from overwriting the inputs of a loop or branch in a backward pass.
+
+    It numbers them as it does the outer graph's, and so takes some for buffers that were donated.
+    """
+    graphs: Any = sys.modules.get("torch._inductor.graph")
+    if graphs is not None:
+        graphs.SubgraphLowering.bw_donated_idxs = _NEVER_SET
+
+
 def fixed_while_compiling(function: Callable[_P, _R]) -> Callable[_P, _R]:
     """`torch.compiler.assume_constant_result`, without importing the compiler."""
     function._dynamo_marked_constant = True  # type: ignore[attr-defined]
@@ -298,7 +335,15 @@ def while_loop(cond: Any, body: Any, values: tuple[Tensor, ...]) -> tuple[Tensor
     return torch._higher_order_ops.while_loop(cond, body, values)
 
 
+@fixed_while_compiling
+def _prepare_inductor_for_scan() -> None:
+    """The program that is being exported may be compiled later, and may hold no op of ours."""
+    importlib.import_module("torch._inductor.graph")
+    keep_subgraph_inputs()
+
+
 def scan(turn: Any, start: tuple[Tensor, ...], rows: tuple[Tensor, ...]) -> Any:
+    _prepare_inductor_for_scan()
     return torch._higher_order_ops.scan(turn, start, rows)
 
 

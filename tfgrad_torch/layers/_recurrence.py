@@ -1,6 +1,7 @@
 """A recurrent layer as a function of its weights, which are in PyTorch's layout."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any, NamedTuple, TypeAlias
 
 import torch
@@ -9,6 +10,9 @@ from torch import Tensor
 from .._core import torch_internals as internals
 from .._core.arguments.checks import check_shape
 from .._core.arguments.convert import as_choice
+from .._core.dispatch.autocast import is_autocast
+from .._core.dispatch.binding import PLAIN_TYPES
+from .._core.dispatch.eager_ops import call_eager_op, define_eager_op
 from . import _cells, _sequences
 from ._cells import ACTIVATIONS, Activation, Cell, State, Step
 from ._linear import linear
@@ -74,8 +78,7 @@ def recur(
     mask = None if mask is None else mask.bool()
     if options.go_backwards:
         x, mask = x.flip(1), None if mask is None else mask.flip(1)
-    run = _run_eagerly if _sequences.may_leave_graph() else _run
-    history, last = run(options, weights, x, tuple(state), mask, scales)
+    history, last = _runner(options, x)(options, weights, x, tuple(state), mask, scales)
     if mask is None:
         return history, last
     # Before the first step that counts, Keras gives zeros and not the initial state.
@@ -155,4 +158,47 @@ def _run(
     return _sequences.by_steps(_step(options), cell, gates, state, mask)
 
 
-_run_eagerly = internals.never_compiled(_run)
+_run_outside_graph = internals.never_compiled(_run)
+
+
+def _runner(options: Options, x: Tensor) -> Any:
+    """`torch.compile` cannot train through the kernels, and takes minutes over many steps."""
+    if not torch.compiler.is_dynamo_compiling() or internals.is_exporting():
+        return _run
+    is_named = not (callable(options.activation) or callable(options.recurrent_activation))
+    is_transformed = internals.func_transform_is_active() or internals.forward_mode_is_active()
+    if is_named and not is_transformed and type(x) in PLAIN_TYPES:
+        return _run_as_op
+    return _run if internals.forbids_graph_breaks() else _run_outside_graph
+
+
+def _run_as_op(
+    options: Options, weights: Weights, x: Tensor, state: State, mask: Tensor | None, scales: Scales
+) -> tuple[Tensor, State]:
+    """Under autocast it gives the weights' dtype."""
+    autocast = str(torch.get_autocast_dtype(x.device.type)) if is_autocast(x) else "off"
+    activations = options.activation or "linear", options.recurrent_activation or "linear"
+    words = [options.kind, *activations, str(bool(options.reset_after)), autocast]
+    tensors = [x, mask, *weights, *scales, *state]
+    history, *last = call_eager_op("recurrence", " ".join(words), tensors)  # type: ignore[arg-type]
+    return history, tuple(last)
+
+
+def _op_results(words: str, tensors: Sequence[Any]) -> list[Tensor]:
+    kind, activation, recurrent_activation, reset_after, autocast = words.split()
+    options = Options(kind, activation, recurrent_activation, reset_after == "True", False, False)
+    x, mask = tensors[:2]
+    weights, scales, state = Weights(*tensors[2:6]), Scales(*tensors[6:8]), tuple(tensors[8:])
+    dtype = getattr(torch, autocast.removeprefix("torch."), None)
+    with torch.autocast(x.device.type, dtype, cache_enabled=False) if dtype else nullcontext():
+        history, last = _run(options, weights, x, state, mask, scales)
+    return [part.to(weights.hidden.dtype) for part in (history, *last)]
+
+
+def _empty_op_results(words: str, tensors: Sequence[Any]) -> list[Tensor]:
+    x, hidden, state = tensors[0], Weights(*tensors[2:6]).hidden, tensors[8:]
+    shapes = [(*x.shape[:2], hidden.shape[1]), *[part.shape for part in state]]
+    return [hidden.new_empty(shape) for shape in shapes]
+
+
+define_eager_op("recurrence", _op_results, _empty_op_results)

@@ -18,17 +18,10 @@ Row = Sequence[Tensor]
 
 # Added to a gate, it makes the sigmoid exactly 0 or 1. It fits float16.
 _SATURATING = 2.0**15
-_MOST_COMPILED_STEPS = 4
 
 
 def _has_fixed_length(x: Tensor) -> bool:
     return torch.fx.experimental.symbolic_shapes.has_static_value(x.shape[1])
-
-
-def may_leave_graph() -> bool:
-    """Whether `torch.compile` is tracing, and allows the graph break that `nn.LSTM` makes."""
-    is_compiled = torch.compiler.is_dynamo_compiling() and not internals.is_exporting()
-    return is_compiled and not internals.forbids_graph_breaks()
 
 
 def kernels_serve(x: Tensor) -> bool:
@@ -39,12 +32,8 @@ def kernels_serve(x: Tensor) -> bool:
 
 
 def _needs_loop(x: Tensor) -> bool:
-    """Whether a traced program should hold one step and a loop, and not every step."""
-    if not torch.compiler.is_compiling():
-        return False
-    if not _has_fixed_length(x):
-        return True
-    return not internals.is_exporting() and x.shape[1] > _MOST_COMPILED_STEPS
+    """Whether an exported program should hold one step and a loop, and not every step."""
+    return torch.compiler.is_compiling() and internals.is_exporting() and not _has_fixed_length(x)
 
 
 def by_steps(
