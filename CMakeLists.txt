@@ -70,6 +70,7 @@ add_library(tfgrad_core OBJECT csrc/core/calls.cpp csrc/core/checks.cpp csrc/cor
 target_link_libraries(tfgrad_core PUBLIC tfgrad_options)
 
 add_library(tfgrad MODULE
+  csrc/cpu/batch_product.cpp
   csrc/cpu/gather.cpp
   csrc/cpu/indexed.cpp
   csrc/cpu/isa.cpp
@@ -84,6 +85,7 @@ add_library(tfgrad MODULE
   csrc/cpu/sum_rows.cpp
   csrc/cpu/suppress.cpp
   csrc/cpu/totals.cpp
+  csrc/cpu/transpose.cpp
   csrc/cpu/update.cpp)
 target_link_libraries(tfgrad PRIVATE tfgrad_core)
 

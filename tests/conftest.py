@@ -7,6 +7,9 @@ import tempfile
 from pathlib import Path
 
 import pytest
+import torch
+
+from tfgrad_torch._kernels import products, transposes
 
 # What Inductor has cached is not traced again, so each run starts with an empty one.
 _inductor_cache = tempfile.TemporaryDirectory()
@@ -93,3 +96,14 @@ def backend(request):
 def native_backend(request):
     """Each backend but the portable one, not yet entered."""
     return request.param
+
+
+@pytest.fixture
+def products_of_any_size(monkeypatch):
+    """Sends small products down the route of large ones, on any processor with oneDNN."""
+    if not torch.backends.mkldnn.is_available():
+        pytest.skip("this torch has no oneDNN")
+    monkeypatch.setattr(products, "_MKL_IS_SLOW", True)
+    monkeypatch.setattr(products, "_FEWEST_MULTIPLIES", 1)
+    monkeypatch.setattr(products, "_FEWEST_WEIGHTS", 1)
+    monkeypatch.setattr(transposes, "_FEWEST_ELEMENTS", 1)

@@ -13,6 +13,8 @@
   X(reciprocal_dx)      \
   X(square_dx)          \
   X(cube_dx)            \
+  X(relu6_dx)           \
+  X(kept)               \
   X(product)            \
   X(tie)                \
   X(deviation)          \
@@ -53,6 +55,16 @@ TFGRAD_HD T square_dx(T g, T x, T) {
 template <class T>
 TFGRAD_HD T cube_dx(T g, T x, T) {
   return (x * x) * (g * 3);
+}
+
+template <class T>
+TFGRAD_HD T relu6_dx(T g, T x, T) {
+  return g * ((x > 0) & (x < 6) ? T(1) : T(0));
+}
+
+template <class T>
+TFGRAD_HD T kept(T a, T x, T margin) {
+  return margin >= 0 ? a * x : T(0);
 }
 
 template <class T>

@@ -25,6 +25,8 @@ FORMULAS: dict[str, Kernel] = {
     "reciprocal_dx": lambda g, out, _: _times(-out * out, g),
     "square_dx": lambda g, x, _: x * (g * 2),
     "cube_dx": lambda g, x, _: (x * x) * (g * 3),
+    "relu6_dx": lambda g, x, _: g * ((x > 0) & (x < 6)),
+    "kept": lambda a, x, margin: torch.where(margin >= 0, a * x, 0),
     "product": lambda a, x, y: a * (x * y),
     "tie": lambda a, x, y: a * (x == y),
     "deviation": lambda a, x, y: a * (x - y),

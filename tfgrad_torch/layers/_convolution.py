@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from .._core.arguments.convert import as_choice
 from .._core.dispatch.shortcuts import is_eager
 from .._core.torch_internals import is_jit_tracing
+from .._kernels.patches import by_patches, suits_patches
 from .._kernels.windows import Layout, Pairs
 from ..ops.nn.convolution import convolve, convolve_transposed, overruns_kernel
 from ._initializing import Device, Initializer, as_initializer, fill, fill_kernel
@@ -141,9 +142,12 @@ class _Conv(_Windowed):
             x, weight, pairs = x.unsqueeze(2), weight.unsqueeze(2), [[0, 0], *pairs]
             stride, dilation, layout = (1, *stride), (1, *dilation), layout._replace(axes=2)
         margins = [before for before, _ in pairs]
-        if is_plain and margins == [after for _, after in pairs]:
+        is_plain = is_plain and margins == [after for _, after in pairs]
+        if is_plain and suits_patches(x, weight, stride, margins, dilation):
+            maps = by_patches(x, weight, self.bias, stride, margins)
+        elif is_plain:
             kernel = _CONVOLUTIONS[layout.axes]
-            maps: Tensor = kernel(x, weight, self.bias, stride, margins, dilation, self.groups)
+            maps = kernel(x, weight, self.bias, stride, margins, dilation, self.groups)
         else:
             pairs = [[0, 0], *pairs]
             pairs.insert(len(pairs) if layout.is_channels_last else 0, [0, 0])

@@ -10,19 +10,18 @@ from torch import Tensor, nn
 
 from .._core.arguments.checks import common_device
 from .._core.arguments.convert import as_indices
-from .._core.dispatch.shortcuts import is_eager
+from .._core.dispatch.binding import PLAIN_TYPES
 from .._kernels.lookup import look_up
+from .._kernels.products import product, suits_product
 from .._kernels.row_ids import row_ids
 from .._kernels.segment import SegmentGather
-from ..ops.linalg.products import suits_onednn
-from ..ops.nn.fused import dense
 from ._initializing import Device, Initializer, as_initializer, fill, fill_kernel
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    is_large = is_eager(x) and is_eager(weight) and x.shape[:-1].numel() >= 1024
-    if is_large and suits_onednn(x, weight.t()):
-        return dense(x, weight.t(), bias)
+    kernel = weight.t() if type(weight) in PLAIN_TYPES else None
+    if kernel is not None and suits_product(x, kernel):
+        return product(x, kernel, bias)
     return F.linear(x, weight, bias)
 
 

@@ -29,15 +29,13 @@ from .._core.arguments.convert import (
 from .._core.arguments.dtypes import FLOATS, INDICES, dtype_name
 from .._core.arguments.memory import check_fits_memory
 from .._core.arguments.unsigned import unsigned_divmod
-from .._core.dispatch.binding import Context, Derivatives, Saved
-from .._core.dispatch.shortcuts import Shortcut, is_quick, shortcut
+from .._core.dispatch.shortcuts import is_compiled_for_cpu, is_quick
 from .._core.distributed import shards
 from .._core.surface.registry import op
 from .._kernels import philox
-from .math.guarded import MulNoNan
+from .._kernels.dropping import Kept
 
 Draw = Callable[[Tensor, list[int], torch.dtype], Tensor]
-_LARGE_DROPOUT = 2**16
 _UNIFORM_DTYPES = (*FLOATS, *INDICES, torch.uint32, torch.uint64)
 
 
@@ -231,23 +229,6 @@ def truncated_normal(
     return _normal(op, philox.truncated_normal, state, shape, mean, stddev, dtype)
 
 
-@shortcut
-class _Kept(Shortcut):
-    """On the CPU `where` branches on each element, and a guarded product does not."""
-
-    @staticmethod
-    def formula(x: Tensor, keeps: Tensor, factor: Tensor) -> Tensor:
-        return torch.where(keeps, x * factor, 0)
-
-    @staticmethod
-    def forward(ctx: Context, x: Tensor, keeps: Tensor, factor: Tensor) -> tuple[Tensor, Saved]:
-        return MulNoNan.call(x, keeps.view(torch.uint8) * factor), (keeps, factor)
-
-    @classmethod
-    def pullback(cls, ctx: Context, saved: Saved, g: Tensor) -> Derivatives:
-        return (cls.call(g, *saved),)
-
-
 def dropout_from_state(
     op: str, x: Tensor, rate: TensorLike, noise_shape: Any, state: Tensor, noise_dtype: torch.dtype
 ) -> Tensor:
@@ -271,11 +252,12 @@ def dropout_from_state(
     sizes = [x.shape[i - len(sizes)] if size is None else size for i, size in enumerate(sizes)]
     noise = _drawn(op, philox.uniform, state, sizes, noise_dtype)
     check_broadcasts_to(op, "noise_shape", noise, "x", x)
-    keeps = noise >= cut
     if isinstance(rate, Tensor):
-        return torch.where(keeps, x / (1 - rate.to(factor_dtype)), 0).to(x.dtype)
-    is_large = is_quick(x) and is_quick(noise) and x.is_cpu and x.numel() >= _LARGE_DROPOUT
-    return (_Kept.apply if is_large else _Kept.formula)(x, keeps, factor).to(x.dtype)
+        return torch.where(noise >= cut, x / (1 - rate.to(factor_dtype)), 0).to(x.dtype)
+    is_plain = is_compiled_for_cpu(x) or (x.is_cpu and is_quick(x) and is_quick(noise))
+    if is_plain and noise.dtype == x.dtype:
+        return Kept.call(x, noise.sub_(cut).expand(x.shape), 1 / (1 - share))
+    return torch.where(noise >= cut, x * factor, 0).to(x.dtype)
 
 
 def seeded_dropout(

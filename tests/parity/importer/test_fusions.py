@@ -63,6 +63,15 @@ def test_a_miss_says_why(caplog):
     assert "is no normalization: the moments are reshaped onto another axis" in caplog.text
 
 
+@pytest.mark.parametrize("order", [[0, 2, 1], [1, 0, 2]], ids=str)
+def test_a_transposed_product_is_computed_in_its_final_order(order):
+    def scores(a, b):
+        return tf.transpose(tf.transpose(a, [1, 0, 2]) @ tf.transpose(b, [1, 2, 0]), order)
+
+    port = assert_ports(scores, normal(3, 2, 4), normal(5, 2, 4))
+    assert ("b.transpose(0,1)" in squeezed(port)) == (order == [0, 2, 1])
+
+
 @pytest.mark.parametrize("function", [tf.tanh, tf.nn.silu, tf.sigmoid, tf.nn.gelu])
 def test_a_gradient_that_is_passed_through(function):
     assert_ports(lambda x: tf.grad_pass_through(function)(x), X)

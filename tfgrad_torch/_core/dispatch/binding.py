@@ -39,7 +39,7 @@ Derivatives: TypeAlias = Sequence[Tensor | None]
 _P = ParamSpec("_P")
 _Out = TypeVar("_Out")
 
-# Every op's plain-PyTorch kernel, by op name.
+# The plain-PyTorch kernel of every op that a saved program can hold, by op name.
 PORTABLE_KERNELS: dict[str, Kernel] = {}
 
 _LIBRARY = torch.library.Library(NAMESPACE, "FRAGMENT")
@@ -52,7 +52,8 @@ def define(
 
     With `fuses`, `torch.compile` traces `portable` in place of the op, after the gradient rule
     has been applied. `torch.onnx.export` always does. Saved programs hold `name` and
-    `signature`, so neither may ever change.
+    `signature`, so neither may ever change. The exception is a name that starts with an underscore:
+    such an op is only a quicker way for eager and compiled calls, and export never meets it.
     """
 
     def kernel(*args: Any) -> Any:
@@ -62,13 +63,15 @@ def define(
 
     def traced_fake(*args: Any) -> Any:
         tag_compiled_code()
+        internals.keep_subgraph_inputs()
         return fake(*args)
 
     _LIBRARY.define(name + signature, tags=(torch.Tag.pt2_compliant_tag,))
     op = getattr(getattr(torch.ops, NAMESPACE), name).default
     _LIBRARY.impl(name, kernel, "CompositeExplicitAutograd")
     torch.library.register_fake(op, traced_fake, lib=_LIBRARY)
-    PORTABLE_KERNELS[name] = kernel
+    if not name.startswith("_"):
+        PORTABLE_KERNELS[name] = kernel
 
     def trace(mode: Any, func: Kernel, types: Any, args: Any, kwargs: Any) -> Any:
         if is_exporting_to_onnx():

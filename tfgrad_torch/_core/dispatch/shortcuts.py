@@ -45,6 +45,18 @@ def can_fuse(g: Tensor) -> bool:
     return not torch.is_grad_enabled() and is_quick(g)
 
 
+def is_compiled_for_cpu(x: Tensor) -> bool:
+    """Whether `torch.compile` is tracing plain float32 or float64 data, under no transform."""
+    return (
+        is_compiling()
+        and not internals.is_exporting()
+        and type(x) in PLAIN_TYPES
+        and x.is_cpu
+        and x.dtype in _DTYPES
+        and not (internals.func_transform_is_active() or internals.forward_mode_is_active())
+    )
+
+
 class Shortcut:
     """A linear function of the first argument. A subclass states all three methods."""
 

@@ -193,7 +193,15 @@ def _is_large_dense(op: Op) -> bool:
     """On some processors `fused.dense` is then much faster than PyTorch's product."""
     x, kernel = op.inputs[:2]
     is_matrix = kernel.rank == 2 and kernel.dtype == "float32" and x.rank != 1
-    return is_matrix and math.prod(size or 0 for size in kernel.shape or ()) >= 2**15
+    return is_matrix and math.prod(size or 0 for size in kernel.shape or ()) >= 2**14
+
+
+def _is_large_batch(op: Op) -> bool:
+    """The same holds for `tg.matmul` here."""
+    a, b = op.inputs
+    if a.dtype != "float32" or a.rank != b.rank or a.rank not in (3, 4):
+        return False
+    return all(size is None or size >= 32 for x in (a, b) for size in (x.shape or ())[-2:])
 
 
 @lowers("Dense")
@@ -214,7 +222,9 @@ def _matmul(op: Op) -> Code:
     a, b = (attribute(x, turn) if flag else x for x, flag in zip(op.tensors(), flags, strict=True))
     if op.node.op == "BatchMatMulV3" or not op.inputs[0].is_inexact:
         return op("tg.matmul({a}.to({result_dtype}), {b}.to({result_dtype}))", a=a, b=b)
-    return call("tg.fused.dense", a, b) if _is_large_dense(op) else code("{0} @ {1}", a, b)
+    if _is_large_dense(op):
+        return call("tg.fused.dense", a, b)
+    return call("tg.matmul", a, b) if _is_large_batch(op) else code("{0} @ {1}", a, b)
 
 
 @lowers("Einsum")

@@ -1,5 +1,6 @@
 """Einstein's notation. Under autocast it runs in that dtype, as PyTorch's does."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -11,6 +12,13 @@ from ..._core.arguments.convert import TensorLike, as_tensors, brief
 from ..._core.arguments.dtypes import INDICES, INEXACT
 from ..._core.surface.registry import op
 from ..._kernels.integer_products import multiplied
+from ..._kernels.products import (
+    has_fixed_size,
+    is_worth_product,
+    may_take_product,
+    product,
+    suits_product,
+)
 
 # One character for an ellipsis, so that it can be treated as a label.
 _REST = "…"
@@ -72,6 +80,34 @@ def _of_integers(equation: _Equation, operands: Sequence[Tensor]) -> Tensor:
     return _Equation([labels], equation.output).run(total).to(operands[0].dtype)
 
 
+def _as_product(equation: _Equation, a: Tensor, b: Tensor) -> Tensor | None:
+    """By `product`, if the equation is a batch of matrix products that suits it."""
+    (left, right), output = equation.inputs, equation.output
+    batch = [label for label in output if label in left and label in right]
+    rows = [label for label in output if label not in right]
+    columns = [label for label in output if label not in left]
+    summed = [label for label in left if label not in output]
+    orders = [*batch, *rows, *summed], [*batch, *summed, *columns]
+    for labels, order, x in zip(equation.inputs, orders, (a, b), strict=True):
+        is_plain = labels.isalpha() and len(set(labels)) == len(labels) == x.dim()
+        if not is_plain or sorted(labels) != sorted(order):
+            return None
+    _check_sizes(equation, (a, b))
+    sizes = dict(zip(left + right, a.shape + b.shape, strict=True))
+    if not is_worth_product(math.prod([sizes[label] for label in rows]), b):
+        return None
+
+    def matrices(x: Tensor, labels: str, down: list[str], across: list[str]) -> Tensor:
+        counts = [math.prod([sizes[label] for label in group]) for group in (down, across)]
+        turned = x.permute([labels.index(label) for label in (*batch, *down, *across)])
+        return turned.reshape(*turned.shape[: len(batch)], *counts)
+
+    a, b = matrices(a, left, rows, summed), matrices(b, right, summed, columns)
+    out, made = product(a, b) if suits_product(a, b) else a @ b, [*batch, *rows, *columns]
+    out = out.view([sizes[label] for label in made])
+    return out.permute([made.index(label) for label in output])
+
+
 @op("linalg.einsum", "einsum", thin=True, autocasts=True)
 def einsum(
     equation: str, *inputs: TensorLike, optimize: str = "greedy", name: str | None = None
@@ -90,4 +126,7 @@ def einsum(
         _check_sizes(_parsed(equation), operands)
     if operands[0].dtype in INDICES:
         return _of_integers(_parsed(equation), operands)
-    return torch.einsum(equation, *operands)
+    out = None
+    if len(operands) == 2 == equation.count(",") + 1 and may_take_product(*operands):
+        out = _as_product(_parsed(equation), *operands) if has_fixed_size(operands[0]) else None
+    return torch.einsum(equation, *operands) if out is None else out

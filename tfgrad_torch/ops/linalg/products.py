@@ -3,7 +3,6 @@
 import operator
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from ..._core.arguments.checks import check_has_axes
@@ -21,18 +20,13 @@ from ..._core.arguments.convert import (
     is_scalar,
 )
 from ..._core.arguments.dtypes import ANY, INDICES, INEXACT, DTypes
-from ..._core.dispatch.shortcuts import is_eager
 from ..._core.distributed import shards
 from ..._core.surface.registry import op
 from ..._kernels.integer_products import multiplied
+from ..._kernels.products import product, suits_product
 
 _DTYPES = INEXACT + INDICES
 _QUANTIZED = (torch.int8, torch.uint8)
-# On these processors MKL, which runs PyTorch's products, leaves AVX-512 unused. oneDNN does not.
-_PREFERS_ONEDNN = (
-    "AMD" in torch.cpu.get_capabilities().get("cpu_name", "")
-    and torch.backends.cpu.get_cpu_capability() == "AVX512"
-)
 
 
 def as_matrices(op: str, argument: str, value: TensorLike, dtypes: DTypes = ANY) -> Tensor:
@@ -49,29 +43,6 @@ def _turned(op: str, argument: str, x: Tensor, transposes: bool, is_adjoint: boo
         raise ValueError(f"{op}: transpose_{argument} and adjoint_{argument} are both True")
     x = as_matrices(op, argument, x)
     return x.conj_physical().mT if is_adjoint else x.mT if transposes else x
-
-
-def suits_onednn(a: Tensor, b: Tensor) -> bool:
-    """Whether there are rows enough to repay reordering `b`. On one thread PyTorch declines."""
-    return (
-        _PREFERS_ONEDNN
-        and is_eager(a)
-        and is_eager(b)
-        and b.dim() == 2
-        and b.numel() >= 2**15
-        and a.shape[-1] == b.shape[0]
-        and a.shape[:-1].numel() >= max(1024, 2 * min(b.shape))
-        and a.dtype == torch.float32
-        and a.is_cpu
-        and torch.get_num_threads() > 1
-    )
-
-
-def _convolved(a: Tensor, b: Tensor) -> Tensor:
-    """a @ b as a 1 × 1 convolution of one line of pixels, which is PyTorch's way to oneDNN."""
-    pixels = a.reshape(1, 1, -1, b.shape[0]).permute(0, 3, 1, 2)
-    maps = F.conv2d(pixels, b.t()[:, :, None, None])
-    return maps.permute(0, 2, 3, 1).reshape(*a.shape[:-1], -1).contiguous()
 
 
 def _dequantized(argument: str, value: TensorLike, other: TensorLike, dtype: torch.dtype) -> Tensor:
@@ -109,7 +80,7 @@ def matmul(
         as_dtype("matmul", "output_type", output_type, (a.dtype,))
     a = _turned("matmul", "a", a, transpose_a, adjoint_a)
     b = _turned("matmul", "b", b, transpose_b, adjoint_b)
-    return _convolved(a, b) if suits_onednn(a, b) else multiplied(torch.matmul, a, b)
+    return product(a, b) if suits_product(a, b) else multiplied(torch.matmul, a, b)
 
 
 @op("linalg.matvec", thin=True, autocasts=True)

@@ -8,13 +8,21 @@ from torch import Tensor
 
 from ..._core.arguments.convert import SizeLike, TensorLike, as_dim, as_number, as_single, as_tensor
 from ..._core.arguments.dtypes import COMMON_INTEGERS, FLOATS, REAL, widened
-from ..._core.dispatch.binding import Context, Derivatives, Saved, bind, only_tangent
-from ..._core.dispatch.shortcuts import is_eager
+from ..._core.dispatch.binding import (
+    Context,
+    Derivatives,
+    Saved,
+    bind,
+    is_first_order,
+    only_tangent,
+)
+from ..._core.dispatch.shortcuts import can_fuse, is_eager, is_quick
 from ..._core.distributed import shards
 from ..._core.surface.registry import op
 from ..._core.surface.releases import DEFAULT, Rules
-from ..._core.torch_internals import forward_mode_is_active
+from ..._core.torch_internals import forward_mode_is_active, is_fake
 from ..._kernels.batching import LeadingBatch
+from ..._kernels.terms import ONE, term
 from ..._kernels.unary import Unary
 
 _SELU_SCALE, _SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
@@ -37,6 +45,9 @@ class Relu(Unary):
 
     @classmethod
     def dx(cls, g: Tensor, x: Tensor) -> Tensor:
+        if type(x) is not Tensor and x.is_cpu and is_fake(x):
+            # Inductor would keep a comparison as bools, which it is slow to write.
+            return g * x.relu().sign()
         return torch.ops.aten.leaky_relu_backward.default(g, x, 0, False)  # g·(x > 0)
 
 
@@ -48,6 +59,8 @@ class Relu6(Unary):
 
     @classmethod
     def dx(cls, g: Tensor, x: Tensor) -> Tensor:
+        if can_fuse(g) and is_quick(x):
+            return term("relu6_dx", g, x, ONE[x.dtype], False)
         zero_outside = torch.ops.aten.hardtanh_backward.default(x, x, 0, 6)
         return Relu.dx(g, zero_outside)
 

@@ -17,9 +17,10 @@ from torch import Tensor
 from ..._core.arguments.checks import check_dtype, check_rank, check_shape
 from ..._core.arguments.convert import IntegersLike, TensorLike, as_operands, as_sizes
 from ..._core.arguments.dtypes import FLOATS, DTypes
-from ..._core.dispatch.shortcuts import is_quick
 from ..._core.distributed import shards
 from ..._core.surface.registry import op
+from ..._kernels.patches import by_patches, suits_patches
+from ..._kernels.transposes import suits_transposed, transposed
 from ..._kernels.windows import Layout, Pairs, as_layout
 from ..array.slicing import padded
 
@@ -44,24 +45,11 @@ def _operands(
     return x, filters
 
 
-def _suits_shuffle(filters: Tensor) -> bool:
-    """The shuffle has one thread, and is about as fast as a plain copy on eight."""
-    is_large = is_quick(filters) and filters.is_cpu and filters.numel() >= 2**16
-    return is_large and torch.get_num_threads() <= 8
-
-
-def _last_axis_first(filters: Tensor) -> Tensor:
-    """The shuffle of one channels-last pixel is PyTorch's only vectorised transpose."""
-    *others, last = filters.shape
-    pixel = filters.reshape(1, 1, 1, -1).permute(0, 3, 1, 2)
-    shuffled = torch.channel_shuffle(pixel, filters.numel() // last)
-    return shuffled.permute(0, 2, 3, 1).view(last, *others)
-
-
 def _as_kernel(filters: Tensor, layout: Layout) -> Tensor:
     """In PyTorch's order of axes, and with the channels where the images have theirs in memory."""
-    if layout.is_channels_last and _suits_shuffle(filters):
-        return layout.to_torch(_last_axis_first(filters))
+    if layout.is_channels_last and suits_transposed(filters):
+        *others, last = filters.shape
+        return layout.to_torch(transposed(filters.view(-1, last)).view(last, *others))
     spatial = range(layout.axes)
     ordered = (
         filters.permute(-1, *spatial, -2)
@@ -152,6 +140,8 @@ def _on_kernel(
     if strides_outside:
         images = images[(slice(None), slice(None), *[slice(None, None, step) for step in steps])]
         steps = [1] * layout.axes
+    if suits_patches(images, weight := filters.movedim((-1, -2), (0, 1)), steps, shared, gaps):
+        return by_patches(images, weight, bias, steps, shared)
     groups = operator.index(images.shape[1] // filters.shape[-2])
     kernel = _as_kernel(filters, layout)
     return _run(_CONVOLUTIONS[layout.axes], images, kernel, bias, steps, shared, gaps, groups)

@@ -29,7 +29,7 @@ from ..._core.dispatch.shortcuts import is_eager
 from ..._core.distributed import shards
 from ..._core.surface.registry import op
 from ..._kernels.norms import LayerNorm
-from ..linalg.products import matmul, suits_onednn
+from ..._kernels.products import product, suits_product
 from ..random import seeded_dropout
 from .convolution import as_groups, convolve
 from .detached_mean import with_detached_mean
@@ -71,8 +71,8 @@ def dense(x: TensorLike, kernel: TensorLike, bias: TensorLike | None = None) -> 
     check_rank("dense", "kernel", kernel, 2)
     if bias is not None:
         check_shape("dense", "bias", bias, kernel.shape[1:])
-    if suits_onednn(x, kernel) and not is_autocast(x):
-        return matmul(x, kernel) if bias is None else matmul(x, kernel) + bias
+    if suits_product(x, kernel):
+        return product(x, kernel, bias)
     return F.linear(x, kernel.t(), bias)
 
 

@@ -20,7 +20,7 @@ from ..._core.arguments.convert import (
 )
 from ..._core.arguments.dtypes import COMMON_INTEGERS, FLOATS, INEXACT, NARROW_FLOATS, widened
 from ..._core.dispatch.binding import define
-from ..._core.dispatch.shortcuts import is_eager
+from ..._core.dispatch.shortcuts import is_compiled_for_cpu, is_eager
 from ..._core.distributed import shards
 from ..._core.surface.registry import op
 from ..._core.surface.releases import DEFAULT, Rules
@@ -31,6 +31,7 @@ from ..._core.torch_internals import (
     is_jit_tracing,
 )
 from ..._kernels.axes import mean, without_dims
+from ..._kernels.compiled_norms import ColumnNorm
 from ..._kernels.norms import BatchNorm
 from ..._kernels.windows import as_layout
 from ..math.unary import Rsqrt
@@ -174,6 +175,17 @@ def _as_keras(
     return out.movedim(-1, dim).to(x.dtype)
 
 
+def _by_columns(
+    x: Tensor, scale: Tensor | None, offset: Tensor | None, epsilon: float, dim: int
+) -> tuple[Tensor, Tensor, Tensor]:
+    rows, channels = x.movedim(dim, -1), x.shape[dim]
+    scale = x.new_ones(channels) if scale is None else scale
+    offset = x.new_zeros(channels) if offset is None else offset
+    matrix = rows.contiguous().view(-1, channels)
+    out, mean, variance = ColumnNorm.call(matrix, scale, offset, epsilon)
+    return out.view(rows.shape).movedim(-1, dim), mean, variance
+
+
 def by_own_statistics(
     x: Tensor, scale: Tensor | None, offset: Tensor | None, epsilon: float, dim: int
 ) -> tuple[Tensor, Tensor, Tensor]:
@@ -188,6 +200,8 @@ def by_own_statistics(
         else:
             out = _as_keras(x, scale, offset, mean, variance, epsilon, dim)
         return out, mean.detach(), variance.detach()
+    if is_compiled_for_cpu(x) and x.stride(dim) == 1:
+        return _by_columns(x, scale, offset, epsilon, dim)
     mean = x.new_zeros(channels, dtype=_wide_dtype(x))
     unbiased, count = torch.zeros_like(mean), x.numel() // channels
     # Only a scale tells the backward kernel that the statistics are wider than x.

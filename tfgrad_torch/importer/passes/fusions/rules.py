@@ -17,8 +17,8 @@ from ..patterns import NODES, Found, matches
 from ..rewriting import Replacement, rewrite_all
 
 # Takes the node, what the pattern named, and the `program` if it asks for that. Gives the value
-# that stands for the node's result, or the node that takes its place.
-Rule: TypeAlias = Callable[..., Value | Node]
+# that stands for the node's result, or the node or nodes that take its place.
+Rule: TypeAlias = Callable[..., Value | Node | list[Node]]
 _Function = TypeVar("_Function", bound=Rule)
 _RULES: dict[str, list[tuple[str, Rule]]] = collections.defaultdict(list)
 _LOG = logging.getLogger("tfgrad_torch.importer")
@@ -72,9 +72,10 @@ def _fused(program: Program, node: Node) -> Replacement:
     return None
 
 
-def _in_place_of(node: Node, new: Value | Node) -> Replacement:
+def _in_place_of(node: Node, new: Value | Node | list[Node]) -> Replacement:
     """Only a custom gradient has further outputs, and they hand on its arguments."""
     others = dict(zip(node.outputs[1:], node.inputs[1:], strict=False))
     if isinstance(new, Value):
         return {node.outputs[0]: new, **others}
-    return [new, *(node.beside("Identity", [x], [y]) for y, x in others.items())]
+    nodes = new if isinstance(new, list) else [new]
+    return [*nodes, *(node.beside("Identity", [x], [y]) for y, x in others.items())]
