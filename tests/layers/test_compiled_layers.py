@@ -45,6 +45,11 @@ def images(*shape):
     [
         (lambda: layers.Linear(4, 5), lambda n: torch.randn(n, 3, 4), "_product"),
         (lambda: layers.Conv2d(4, 64, 3, padding="same"), lambda n: images(n, 2, 2, 4), ""),
+        (
+            lambda: layers.Conv2d(4, 8, 3, 2, "same", groups=4),
+            lambda n: images(2, n + 1, n, 4),
+            "_depthwise",
+        ),
         (lambda: layers.BatchNorm2d(4), lambda n: 9 + images(n, 3, 2, 4), "_column_norm"),
         (lambda: layers.BatchNorm1d(4, scale=False), lambda n: torch.randn(n, 4), "_column_norm"),
         (lambda: layers.Dropout(0.5, noise_shape=(None, 1)), lambda n: torch.randn(n, 4), "_kept"),

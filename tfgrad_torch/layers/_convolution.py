@@ -8,17 +8,20 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from .._core.arguments.convert import as_choice
-from .._core.dispatch.shortcuts import is_eager
+from .._core.dispatch.shortcuts import is_compiled_for_cpu, is_eager
 from .._core.torch_internals import is_jit_tracing
 from .._kernels.patches import by_patches, suits_patches
 from .._kernels.windows import Layout, Pairs
-from ..ops.nn.convolution import convolve, convolve_transposed, overruns_kernel
+from ..ops.nn.convolution import (
+    CONVOLUTIONS,
+    TRANSPOSES,
+    convolve,
+    convolve_transposed,
+    overruns_kernel,
+)
 from ._initializing import Device, Initializer, as_initializer, fill, fill_kernel
 
 Sizes = int | Sequence[int]
-
-_CONVOLUTIONS: dict[int, Any] = {1: F.conv1d, 2: F.conv2d, 3: F.conv3d}
-_TRANSPOSES: dict[int, Any] = {1: F.conv_transpose1d, 2: F.conv_transpose2d, 3: F.conv_transpose3d}
 
 
 def _format(axes: int, is_channels_last: bool) -> str:
@@ -130,7 +133,8 @@ class _Conv(_Windowed):
             return self.forward(input[None])[0]
         x, weight, spans = input, self.weight, self._spans()
         stride, dilation = self.stride, self.dilation
-        layout = Layout(type(self).__name__, len(spans), is_eager(x) and x.stride(1) == 1)
+        is_channels_last = (is_eager(x) or is_compiled_for_cpu(x)) and x.stride(1) == 1
+        layout = Layout(type(self).__name__, len(spans), is_channels_last)
         pairs = self._pairs(layout, x.shape[2:], spans)
         if self.padding_mode != "zeros":
             x = F.pad(x, [n for pair in reversed(pairs) for n in pair], self.padding_mode)
@@ -146,7 +150,7 @@ class _Conv(_Windowed):
         if is_plain and suits_patches(x, weight, stride, margins, dilation):
             maps = by_patches(x, weight, self.bias, stride, margins)
         elif is_plain:
-            kernel = _CONVOLUTIONS[layout.axes]
+            kernel = CONVOLUTIONS[layout.axes]
             maps = kernel(x, weight, self.bias, stride, margins, dilation, self.groups)
         else:
             pairs = [[0, 0], *pairs]
@@ -235,7 +239,7 @@ class _ConvTranspose(_Windowed):
         if self._overruns():
             return self._by_op(input, margins, extras)
         added = [max(extra, 0) for extra in extras]
-        maps: Tensor = _TRANSPOSES[len(margins)](
+        maps: Tensor = TRANSPOSES[len(margins)](
             input, self.weight, self.bias, self.stride, margins, added, self.groups, self.dilation
         )
         for dim, extra in enumerate(extras, start=2):

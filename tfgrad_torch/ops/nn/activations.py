@@ -13,7 +13,6 @@ from ..._core.dispatch.binding import (
     Derivatives,
     Saved,
     bind,
-    is_first_order,
     only_tangent,
 )
 from ..._core.dispatch.shortcuts import can_fuse, is_eager, is_quick

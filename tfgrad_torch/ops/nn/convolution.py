@@ -19,14 +19,15 @@ from ..._core.arguments.convert import IntegersLike, TensorLike, as_operands, as
 from ..._core.arguments.dtypes import FLOATS, DTypes
 from ..._core.distributed import shards
 from ..._core.surface.registry import op
+from ..._kernels import compiled_depthwise
 from ..._kernels.patches import by_patches, suits_patches
 from ..._kernels.transposes import suits_transposed, transposed
 from ..._kernels.windows import Layout, Pairs, as_layout
 from ..array.slicing import padded
 
 _WITH_INT32 = (*FLOATS, torch.int32)
-_CONVOLUTIONS: dict[int, Any] = {1: F.conv1d, 2: F.conv2d, 3: F.conv3d}
-_TRANSPOSES: dict[int, Any] = {1: F.conv_transpose1d, 2: F.conv_transpose2d, 3: F.conv_transpose3d}
+CONVOLUTIONS: dict[int, Any] = {1: F.conv1d, 2: compiled_depthwise.conv2d, 3: F.conv3d}
+TRANSPOSES: dict[int, Any] = {1: F.conv_transpose1d, 2: F.conv_transpose2d, 3: F.conv_transpose3d}
 
 
 def _operands(
@@ -144,7 +145,7 @@ def _on_kernel(
         return by_patches(images, weight, bias, steps, shared)
     groups = operator.index(images.shape[1] // filters.shape[-2])
     kernel = _as_kernel(filters, layout)
-    return _run(_CONVOLUTIONS[layout.axes], images, kernel, bias, steps, shared, gaps, groups)
+    return _run(CONVOLUTIONS[layout.axes], images, kernel, bias, steps, shared, gaps, groups)
 
 
 @op("nn.convolution", thin=True, sharding=shards.batched("input"), autocasts=True)
@@ -317,7 +318,7 @@ def convolve_transposed(
         )
     if any([count == 0 for count in images.shape[2:]]):  # noqa: C419
         return layout.from_torch(_zeros([shape[0], channels, *sizes], x, filters, None))
-    transpose, kernel = _TRANSPOSES[axes], _as_kernel(filters, layout)
+    transpose, kernel = TRANSPOSES[axes], _as_kernel(filters, layout)
     groups = operator.index(channels // filters.shape[-2])
     if overruns_kernel(filters, steps):
         shared = [0] * axes
