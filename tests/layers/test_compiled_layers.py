@@ -106,7 +106,7 @@ def test_a_recurrent_graph_that_is_gone_is_made_again():
 
 
 @pytest.mark.sampled(2)
-@pytest.mark.parametrize("activation", ["tanh", "elu", torch.sin], ids=str)
+@pytest.mark.parametrize("activation", ["tanh", "elu", torch.sin])
 @pytest.mark.parametrize("autocasts", [False, True])
 def test_a_partly_frozen_recurrent_layer_with_masks(activation, autocasts):
     layer = layers.LSTM(4, 5, activation=activation, recurrent_dropout=0.5 * (activation == "elu"))

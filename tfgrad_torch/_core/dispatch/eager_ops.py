@@ -63,6 +63,10 @@ def _copies(tensors: Sequence[Tensor]) -> list[Tensor]:
     return [x.detach().clone(memory_format=torch.contiguous_format) for x in tensors]
 
 
+def _take(number: int) -> _Graph | None:
+    return GRAPHS.pop(number, None)
+
+
 def _recorded(name: str, options: str, roles: str, tensors: Sequence[Tensor]) -> _Graph:
     copies = _copies(tensors)
     inputs = [x.requires_grad_() for x in itertools.compress(copies, _needs(roles))]
@@ -81,7 +85,7 @@ def _forward(name: str, options: str, roles: str, tensors: list[Tensor]) -> list
             return [*_copies(_FUNCTIONS[name][0](options, _in_places(roles, tensors))), ticket]
     with internals.recording_inside_kernel():
         graph = GRAPHS[number] = _recorded(name, options, roles, tensors)
-    weakref.finalize(ticket.untyped_storage(), lambda: GRAPHS.pop(number, None))
+    weakref.finalize(ticket.untyped_storage(), _take, number)
     return [*_copies(graph.outputs), ticket]
 
 
@@ -99,7 +103,7 @@ def _backward(
     name: str, options: str, roles: str, tensors: list[Tensor], ticket: Tensor, grads: list[Tensor]
 ) -> list[Tensor]:
     with internals.recording_inside_kernel():
-        inputs, outputs = GRAPHS.pop(int(ticket), None) or _recorded(name, options, roles, tensors)
+        inputs, outputs = _take(int(ticket)) or _recorded(name, options, roles, tensors)
         return _copies(torch.autograd.grad(outputs, inputs, grads, materialize_grads=True))
 
 
