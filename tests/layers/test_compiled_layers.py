@@ -71,6 +71,13 @@ def test_a_step_is_the_eager_one(make, x, op, dynamic):
         assert_close(step(twin, call, batch), step(model, model, batch), rtol=1e-4, atol=1e-4)
 
 
+def test_batch_norm_has_second_derivatives_where_the_backend_has():
+    layer, x = layers.BatchNorm1d(3).double(), torch.randn(5, 3, dtype=torch.float64)
+    torch.compiler.reset()
+    call = torch.compile(layer, fullgraph=True, backend="eager")
+    assert torch.autograd.gradgradcheck(call, x.requires_grad_())
+
+
 @pytest.mark.parametrize("function", [tg.nn.relu, tg.nn.relu6])
 def test_a_rectifier_keeps_its_corners(function):
     values = torch.tensor([-torch.inf, -1, -0.0, 0, 1, 6, 7, torch.inf, torch.nan])

@@ -9,7 +9,15 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from .._core.dispatch.binding import Context, Derivatives, Op, Saved, bind, define_helper
+from .._core.dispatch.binding import (
+    Context,
+    Derivatives,
+    Op,
+    Saved,
+    bind,
+    define_helper,
+    is_first_order,
+)
 
 
 def _two_rows(x: Tensor, *_: Tensor) -> tuple[Tensor, Tensor]:
@@ -67,7 +75,14 @@ class ColumnNorm(Op[[Tensor, Tensor, Tensor, float], Sequence[Tensor]]):
     @classmethod
     def pullback(cls, ctx: Context, saved: Saved, g: Sequence[Tensor]) -> Derivatives:
         x, scale, mean, variance = saved
-        factor, count = (variance + ctx.epsilon).rsqrt(), x.shape[0]
-        dscale, doffset = weight_gradients(g[0], x, mean, factor)
+        if is_first_order(g[0]):
+            factor = (variance + ctx.epsilon).rsqrt()
+            dscale, doffset = weight_gradients(g[0], x, mean, factor)
+        else:
+            # The saved statistics have no derivative.
+            variance, mean = torch.var_mean(x, 0, correction=0)
+            factor = (variance + ctx.epsilon).rsqrt()
+            dscale, doffset = (g[0] * (x - mean)).sum(0) * factor, g[0].sum(0)
+        count = x.shape[0]
         spread = doffset / count + (x - mean) * (factor * dscale / count)
         return (g[0] - spread) * (factor * scale), dscale, doffset, None
