@@ -5,6 +5,7 @@ import random
 import pytest
 import torch
 import torch.nn.functional as F
+from torch.utils.checkpoint import checkpoint
 from torch.utils.flop_counter import FlopCounterMode
 
 import tfgrad_torch as tg
@@ -119,11 +120,52 @@ def test_every_kind_of_derivative(shapes):
 
 
 def test_a_frozen_layer_does_not_keep_its_input():
-    layer, kept = tg.layers.Linear(4, 5).requires_grad_(False), []
-    with torch.autograd.graph.saved_tensors_hooks(lambda x: kept.append(x.shape), lambda x: x):
-        out = layer(torch.randn(3, 4, requires_grad=True))
+    layer = tg.layers.Linear(4, 5).requires_grad_(False)
+    out = layer(torch.randn(3, 4, requires_grad=True))
     assert takes_product(out)
-    assert (3, 4) not in kept
+    assert (3, 4) not in [x.shape for x in out.grad_fn.saved_tensors]
+
+
+def test_a_checkpoint_may_be_recomputed_under_a_dispatch_mode():
+    layer, x = tg.layers.Linear(4, 4, bias=False), torch.randn(4, 4, requires_grad=True)
+    loss = checkpoint(layer, x, use_reentrant=False).sum()
+    with FlopCounterMode(display=False):
+        loss.backward()
+    ones = torch.ones(4, 4)
+    assert_close([x.grad, layer.weight.grad], [ones @ layer.weight, ones @ x])
+
+
+@pytest.mark.parametrize(
+    ("function", "shape"),
+    [
+        (tg.layers.Linear(4, 5), (3, 4)),
+        (tg.layers.Conv2d(4, 5, 1), (2, 3, 3, 4)),
+        (lambda x: tg.matmul(x, torch.ones(4, 5)), (2, 3, 4)),
+        (lambda x: tg.matmul(x, x), (2, 32, 32)),
+    ],
+)
+def test_a_result_without_a_gradient_can_take_one_in_place(function, shape):
+    x, shift = torch.randn(shape), torch.zeros((), requires_grad=True)
+    with torch.no_grad():
+        out = function(x.permute(0, 3, 1, 2) if x.dim() == 4 else x)
+    out += shift
+    assert torch.autograd.grad(out.sum(), shift)[0] == out.numel()
+
+
+@pytest.mark.parametrize("shape", [(1,), (1, 5)], ids=str)
+def test_a_bias_may_broadcast_as_in_pytorch(shape):
+    layer, x = tg.layers.Linear(4, 5), torch.randn(3, 4)
+    layer.bias = torch.nn.Parameter(torch.randn(shape))
+    assert_close(layer(x), x @ layer.weight.t() + layer.bias)
+
+
+def test_bad_operands_get_pytorchs_errors():
+    with pytest.raises(TypeError, match="must be Tensor"):
+        tg.layers.Linear(4, 5)(torch.randn(3, 4).numpy())
+    layer = tg.layers.Conv2d(4, 5, 1)
+    layer.bias = torch.nn.Parameter(torch.randn(3))
+    with pytest.raises(RuntimeError, match="expected bias to be 1-dimensional with 5 elements"):
+        layer(torch.randn(2, 3, 3, 4).permute(0, 3, 1, 2))
 
 
 def test_other_tools_see_pytorchs_product():

@@ -9,7 +9,14 @@ from collections.abc import Sequence
 import torch.nn.functional as F
 from torch import Tensor
 
-from .products import has_fixed_size, is_worth_product, may_take_product, product
+from .products import (
+    as_result,
+    has_fixed_size,
+    is_worth_product,
+    may_take_bias,
+    may_take_product,
+    product,
+)
 
 
 def _counts(x: Tensor, weight: Tensor, steps: Sequence[int], margins: Sequence[int]) -> list[int]:
@@ -18,9 +25,14 @@ def _counts(x: Tensor, weight: Tensor, steps: Sequence[int], margins: Sequence[i
 
 
 def suits_patches(
-    x: Tensor, weight: Tensor, steps: Sequence[int], margins: Sequence[int], gaps: Sequence[int]
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    steps: Sequence[int],
+    margins: Sequence[int],
+    gaps: Sequence[int],
 ) -> bool:
-    """Both tensors have PyTorch's order of axes."""
+    """`x` and `weight` have PyTorch's order of axes."""
     if not (x.dim() == 4 and may_take_product(x, weight) and has_fixed_size(x)):
         return False
     if x.stride(1) != 1 or x.shape[1] != weight.shape[1] or max(gaps) > 1:
@@ -28,7 +40,8 @@ def suits_patches(
     height, width = _counts(x, weight, steps, margins)
     rows = x.shape[0] * height * width
     is_pointwise = weight.shape[2] == weight.shape[3] == max(steps) == 1 and max(margins) == 0
-    return (is_pointwise or 2 * rows <= weight.shape[0]) and is_worth_product(rows, weight)
+    is_quicker = (is_pointwise or 2 * rows <= weight.shape[0]) and is_worth_product(rows, weight)
+    return is_quicker and may_take_bias(bias, weight.shape[0])
 
 
 def by_patches(
@@ -40,9 +53,9 @@ def by_patches(
         pixels = F.pad(pixels, (0, 0, margins[1], margins[1], margins[0], margins[0]))
     if height == width == 1:
         patches = pixels if max(steps) == 1 else pixels[:, :: steps[0], :: steps[1]]
-        return product(patches, weight.flatten(1).t(), bias).permute(0, 3, 1, 2)
-    patches = pixels.unfold(1, height, steps[0]).unfold(2, width, steps[1])
-    if not weight.is_contiguous():
-        # TensorFlow's filters and PyTorch's channels-last ones have the window before the channels.
-        patches, weight = patches.movedim(3, -1), weight.movedim(1, -1)
-    return product(patches.flatten(3), weight.flatten(1).t(), bias).permute(0, 3, 1, 2)
+    else:
+        patches = pixels.unfold(1, height, steps[0]).unfold(2, width, steps[1])
+        if not weight.is_contiguous():
+            # TensorFlow's filters and channels-last ones have the window before the channels.
+            patches, weight = patches.movedim(3, -1), weight.movedim(1, -1)
+    return as_result(product(patches.flatten(3), weight.flatten(1).t(), bias).permute(0, 3, 1, 2))

@@ -10,7 +10,7 @@ from torch.compiler import is_compiling
 
 from .._core import torch_internals as internals
 from .._core.dispatch.autocast import is_autocast
-from .._core.dispatch.binding import Context, Derivatives, Op, Saved, bind
+from .._core.dispatch.binding import PLAIN_TYPES, Context, Derivatives, Op, Saved, bind
 from .._core.dispatch.library import LIBRARY_PATH
 from .._core.dispatch.shortcuts import is_compiled_for_cpu, is_eager
 from .batching import Batch, InDims, batch_first
@@ -41,8 +41,18 @@ def may_take_product(x: Tensor, weight: Tensor) -> bool:
         is_plain = is_plain and has_fixed_size(weight) and not is_autocast(x)
     else:
         is_plain = is_eager(x) and is_eager(weight) and not internals.dispatcher_intervenes()
+        # A checkpoint must take the same route twice, though a mode may see only one of the passes.
+        is_plain = is_plain and not internals.saved_tensors_are_hooked()
     is_dense = x.layout == weight.layout == torch.strided and not x.is_nested
     return is_plain and is_dense and weight.is_cpu and weight.numel() >= _FEWEST_WEIGHTS
+
+
+def may_take_bias(bias: Tensor | None, columns: int) -> bool:
+    """Any other is left to PyTorch, which broadcasts it or says what is wrong."""
+    if bias is None:
+        return True
+    is_plain = type(bias) in PLAIN_TYPES and bias.is_cpu and bias.dtype == torch.float32
+    return is_plain and bias.shape == (columns,)
 
 
 def is_worth_product(rows: int, weight: Tensor) -> bool:
@@ -146,8 +156,15 @@ class Product(Op[[Tensor, Tensor, Tensor | None], Tensor]):
         return a @ b if bias is None else a @ b + bias[:, None], 0
 
 
+def as_result(view: Tensor) -> Tensor:
+    """Autograd refuses to record a change in place of a view that was made under `no_grad`."""
+    return view if view.requires_grad else view.detach()
+
+
 def product(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
     """a @ b + bias, for operands that `suits_product` accepts."""
-    if b.dim() == 2:
-        return Product.call(a.flatten(0, -2), b, bias).unflatten(0, a.shape[:-1])
-    return Product.call(a, b, None) if b.dim() == 4 else Product.call(a[None], b[None], None)[0]
+    if a.dim() == 2 or b.dim() == 4:
+        return Product.call(a, b, bias)
+    if b.dim() == 3:
+        return as_result(Product.call(a[None], b[None], None)[0])
+    return as_result(Product.call(a.flatten(0, -2), b, bias).unflatten(0, a.shape[:-1]))

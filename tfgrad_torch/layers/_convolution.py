@@ -147,7 +147,7 @@ class _Conv(_Windowed):
             stride, dilation, layout = (1, *stride), (1, *dilation), layout._replace(axes=2)
         margins = [before for before, _ in pairs]
         is_plain = is_plain and margins == [after for _, after in pairs]
-        if is_plain and suits_patches(x, weight, stride, margins, dilation):
+        if is_plain and suits_patches(x, weight, self.bias, stride, margins, dilation):
             maps = by_patches(x, weight, self.bias, stride, margins)
         elif is_plain:
             kernel = CONVOLUTIONS[layout.axes]

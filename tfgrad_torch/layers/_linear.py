@@ -12,15 +12,15 @@ from .._core.arguments.checks import common_device
 from .._core.arguments.convert import as_indices
 from .._core.dispatch.binding import PLAIN_TYPES
 from .._kernels.lookup import look_up
-from .._kernels.products import product, suits_product
+from .._kernels.products import may_take_bias, product, suits_product
 from .._kernels.row_ids import row_ids
 from .._kernels.segment import SegmentGather
 from ._initializing import Device, Initializer, as_initializer, fill, fill_kernel
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    kernel = weight.t() if type(weight) in PLAIN_TYPES else None
-    if kernel is not None and suits_product(x, kernel):
+    kernel = weight.t() if type(x) in PLAIN_TYPES and type(weight) in PLAIN_TYPES else None
+    if kernel is not None and suits_product(x, kernel) and may_take_bias(bias, kernel.shape[1]):
         return product(x, kernel, bias)
     return F.linear(x, weight, bias)
 

@@ -141,7 +141,8 @@ def _on_kernel(
     if strides_outside:
         images = images[(slice(None), slice(None), *[slice(None, None, step) for step in steps])]
         steps = [1] * layout.axes
-    if suits_patches(images, weight := filters.movedim((-1, -2), (0, 1)), steps, shared, gaps):
+    weight = filters.movedim((-1, -2), (0, 1))
+    if suits_patches(images, weight, bias, steps, shared, gaps):
         return by_patches(images, weight, bias, steps, shared)
     groups = operator.index(images.shape[1] // filters.shape[-2])
     kernel = _as_kernel(filters, layout)
