@@ -146,7 +146,8 @@ def _atan2(y: Tensor, x: Tensor) -> Tensor:
 @_spells("remainder")
 def _remainder(x: Tensor, y: Tensor) -> Tensor:
     if not x.is_floating_point():
-        return x.remainder(y)
+        # The exporter takes no size that varies as the divisor.
+        return x.remainder(y if isinstance(y, Tensor) else x.new_ones(()) * y)
     rest = x.fmod(y)
     return torch.where((rest != 0) & ((rest < 0) != (y < 0)), rest + y, rest)
 
