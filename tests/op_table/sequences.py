@@ -4,6 +4,8 @@ from functools import partial
 
 import torch
 
+import tfgrad_torch as tg
+
 from .row import COMMON_INTEGERS, COMPLEX, FLOATS, INEXACT, OpRow, Sample, each, ids, on
 from .sparse_tensors import int64, sparse
 
@@ -61,12 +63,17 @@ def transforms(axes, suffix):
     ]
 
 
+def windowed(x, window):
+    """Our product, unlike PyTorch's, takes a plain tensor beside a sharded one."""
+    return tg.multiply(x, window) if torch.is_tensor(x) else x * window
+
+
 def window(name):
     return OpRow(
         f"signal.{name}_window",
         FLOATS,
         each(on([("n", 4)], True), on([(5,)], True), on([(4,)], False), on([(1,)], True)),
-        around=lambda op, x, periodic: x * op(x.shape[-1], periodic, x.dtype),
+        around=lambda op, x, periodic: windowed(x, op(x.shape[-1], periodic, x.dtype)),
     )
 
 

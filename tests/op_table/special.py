@@ -4,6 +4,8 @@ from functools import partial
 
 import torch
 
+import tfgrad_torch as tg
+
 from .row import FLOATS, PRECISE, OpRow, Sample, Value, data, nan, on
 
 # TensorFlow lacks most of these in 16 bits.
@@ -49,7 +51,9 @@ def incomplete(name):
 
 def near_identity(op, x):
     """So that the root is there, and has a derivative, whatever zeros and ties x holds."""
-    return op(x / 8 + constant_like(x, [[1.0, 0.0], [0.0, 1.0]]))
+    identity = constant_like(x, [[1.0, 0.0], [0.0, 1.0]])
+    # Our sum, unlike PyTorch's, takes a plain tensor beside a sharded one.
+    return op(tg.add(x / 8, identity) if torch.is_tensor(x) else x / 8 + identity)
 
 
 OPS = [
