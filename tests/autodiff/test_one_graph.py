@@ -121,6 +121,10 @@ def test_every_path_has_the_eager_value_and_gradients(code, tracer):
     check(code, tracer)
 
 
+def test_inductor_does_not_overwrite_a_loops_inputs():
+    check(chain_loop, "inductor")
+
+
 @pytest.mark.sampled(0)
 @pytest.mark.parametrize("tracer", TRACERS)
 @pytest.mark.parametrize(

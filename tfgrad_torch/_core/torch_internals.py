@@ -290,19 +290,6 @@ def let_inductor_pass_sparse_tensors() -> None:
         utilities.get_storage = _storage_or_id
 
 
-_NEVER_SET = property(lambda _: None, lambda _, value: None)
-
-
-def keep_subgraph_inputs() -> None:
-    """Stops Inductor from overwriting the inputs of a loop or branch in a backward pass.
-
-    It numbers them as it does the outer graph's, and so takes some for buffers that were donated.
-    """
-    graphs: Any = sys.modules.get("torch._inductor.graph")
-    if graphs is not None:
-        graphs.SubgraphLowering.bw_donated_idxs = _NEVER_SET
-
-
 def fixed_while_compiling(function: Callable[_P, _R]) -> Callable[_P, _R]:
     """`torch.compiler.assume_constant_result`, without importing the compiler."""
     function._dynamo_marked_constant = True  # type: ignore[attr-defined]
@@ -336,14 +323,17 @@ def while_loop(cond: Any, body: Any, values: tuple[Tensor, ...]) -> tuple[Tensor
 
 
 @fixed_while_compiling
-def _prepare_inductor_for_scan() -> None:
-    """The program that is being exported may be compiled later, and may hold no op of ours."""
-    importlib.import_module("torch._inductor.graph")
-    keep_subgraph_inputs()
+def keep_subgraph_inputs() -> None:
+    """Stops Inductor from overwriting the inputs of a loop or branch in a backward pass.
+
+    It numbers them as it does the outer graph's, and so takes some for buffers that were donated.
+    """
+    graphs: Any = importlib.import_module("torch._inductor.graph")
+    graphs.SubgraphLowering.bw_donated_idxs = property(lambda _: None, lambda _, value: None)
 
 
 def scan(turn: Any, start: tuple[Tensor, ...], rows: tuple[Tensor, ...]) -> Any:
-    _prepare_inductor_for_scan()
+    keep_subgraph_inputs()
     return torch._higher_order_ops.scan(turn, start, rows)
 
 

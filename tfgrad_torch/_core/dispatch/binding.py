@@ -63,7 +63,6 @@ def define(
 
     def traced_fake(*args: Any) -> Any:
         tag_compiled_code()
-        internals.keep_subgraph_inputs()
         return fake(*args)
 
     _LIBRARY.define(name + signature, tags=(torch.Tag.pt2_compliant_tag,))

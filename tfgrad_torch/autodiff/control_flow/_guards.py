@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..._core import torch_internals as internals
 from ..._core.dispatch.binding import Context, Derivatives, Op, Saved, bind
 
 
@@ -41,6 +42,12 @@ class FirstOrderOnly(Op[[Tensor], Tensor]):
 
     @classmethod
     def portable(cls, x: Tensor) -> Tensor:
+        return x.clone()
+
+    @classmethod
+    def fake(cls, x: Tensor) -> Tensor:
+        # Every traced loop and branch ends in this op, in a loaded program too.
+        internals.keep_subgraph_inputs()
         return x.clone()
 
     @classmethod
